@@ -1,0 +1,1 @@
+"""The Module contract, implemented on numpy."""

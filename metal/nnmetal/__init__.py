@@ -1,0 +1,1 @@
+"""The Metal device of nnimpl, on MLX."""

@@ -1,0 +1,1 @@
+"""The harness that tests a framework against nnspec, and the `nnspec` command."""

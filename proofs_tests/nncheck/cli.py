@@ -1,0 +1,33 @@
+"""The `nnspec` command. Exit status: 0 conforms, 1 findings, 2 could not run."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from nncheck import commands
+from nncheck.errors import CannotRun
+from nncheck.reports.terminal import printable
+
+app = typer.Typer(
+    help="Test a framework, a model or a checkpoint against the Module specification.",
+    epilog="Exit status: 0 conforms, 1 findings, 2 could not run.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for found in pkgutil.iter_modules(commands.__path__):
+    command = getattr(importlib.import_module(f"{commands.__name__}.{found.name}"), found.name)
+    # A value such as -1e-8 is an argument, not an unknown option.
+    app.command(context_settings={"ignore_unknown_options": found.name == "cast"})(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nnspec")
+    except (CannotRun, OSError) as error:
+        print(f"nnspec: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The executable specification of the Module contract. Imports the standard library only."""
