@@ -1,0 +1,1 @@
+"""Number formats, the cast kernel and the scalar encodings of checkpoints."""
