@@ -1,0 +1,1 @@
+"""Numbers: formats, the values their words stand for, casts, and checkpoint encodings."""
