@@ -1,0 +1,182 @@
+"""The cast kernel: every conversion between real formats, with no branch on the data.
+
+Each `if` here looks only at the formats and the options.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from nnimpl.numbers.formats import (
+    BoolFormat,
+    FloatFormat,
+    Format,
+    IntegerFormat,
+    ScaleFormat,
+    word_dtype,
+)
+from nnimpl.numbers.words import Less, Program, Word, record, where
+
+ROUNDINGS = ("nearest-even", "nearest-away", "toward-zero", "up", "down")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """One cast between real formats, with its options."""
+
+    source: Format
+    target: Format
+    rounding: str = "nearest-even"
+    saturate: bool = False
+
+    def __post_init__(self) -> None:
+        if self.rounding not in ROUNDINGS:
+            raise ValueError(
+                f"unknown rounding {self.rounding!r}; use one of {', '.join(ROUNDINGS)}"
+            )
+        if isinstance(self.target, ScaleFormat) and self.source != self.target:
+            raise ValueError("float8_e8m0fnu is only stored and decoded: nothing casts to it")
+
+    @property
+    def source_bits(self) -> int:
+        """The size of a stored input word, which may be more than the format's width."""
+        return 8 * word_dtype(self.source.width).itemsize
+
+    @property
+    def target_bits(self) -> int:
+        return 8 * word_dtype(self.target.width).itemsize
+
+    @cached_property
+    def program(self) -> Program:
+        lane = max(32, self.source_bits, self.target_bits)
+        return record(lambda word: convert(word, self), lane, self.source_bits)
+
+
+@dataclass(frozen=True)
+class _Number:
+    """(-1)^sign * significand * 2^(exponent - bias - point), unless it is infinite or NaN."""
+
+    sign: Word
+    significand: Word
+    exponent: Word
+    bias: int
+    point: int
+    zero: Less
+    infinite: Less
+    nan: Less
+
+
+def convert(word: Word, how: Conversion) -> Word:
+    source, target = how.source, how.target
+    if source == target:
+        return word
+    word &= (1 << source.width) - 1
+    if isinstance(source, BoolFormat):
+        word, source = word.at_most(1), IntegerFormat(1, signed=False)
+    if isinstance(source, IntegerFormat) and isinstance(target, IntegerFormat):
+        sign_bit = source.signed << source.width - 1
+        return ((word ^ sign_bit) - sign_bit) & (1 << target.width) - 1
+    number = _unpack(word, source)
+    if isinstance(target, FloatFormat):
+        # Against a target whose normal range starts no lower, a subnormal needs no normalising.
+        if isinstance(source, IntegerFormat) or target.bias > number.bias:
+            number = _normalised(number)
+        return _to_float(number, target, how.rounding, how.saturate)
+    if isinstance(target, IntegerFormat):
+        return _to_integer(number, target)
+    return where(number.nan, 1, where(number.zero, 0, 1))
+
+
+def _unpack(word: Word, source: FloatFormat | IntegerFormat | ScaleFormat) -> _Number:
+    never, top = word < 0, source.width - 1
+    if isinstance(source, ScaleFormat):
+        nan = word > (1 << source.width) - 2
+        return _Number(word.of(0), word.of(1), word, source.bias, 0, never, never, nan)
+    if isinstance(source, IntegerFormat):
+        sign = word >> top if source.signed else word.of(0)
+        size = where(sign > 0, (1 << source.width) - word, word) & (1 << source.width) - 1
+        return _Number(sign, size, word.of(top), 0, top, word < 1, never, never)
+
+    size, point = word & source.sign_bit - 1, source.fraction_bits
+    exponent = (size >> point).at_least(1)
+    significand = size - (exponent - 1 << point)
+    infinite, nan = never, size > source.largest
+    if source.encoding == "ieee":
+        infinite, nan = size > source.largest, size > source.beyond  # NaN is applied last, and wins
+    elif source.encoding == "finite-unsigned-zero":
+        nan = word.equals(source.sign_bit)
+    return _Number(word >> top, significand, exponent, source.bias, point, size < 1, infinite, nan)
+
+
+def _normalised(number: _Number) -> _Number:
+    """The same number with its leading one at the point, and two bits to spare above it."""
+    significand, point = number.significand, number.point
+    spare = significand.width - 1 - point
+    zeros = significand.leading_zeros()
+    significand <<= zeros - spare
+    # Zero has `width` leading zeros, so this offset keeps every exponent from going negative.
+    exponent = number.exponent + significand.width - zeros
+    bias = number.bias + point + 1
+    if spare < 2:
+        # An integer that fills its lane. Rounding needs only to know whether these bits were set.
+        significand = significand >> 2 | (significand & 3).at_most(1)
+        point -= 2
+    return replace(number, significand=significand, exponent=exponent, bias=bias, point=point)
+
+
+def _to_float(number: _Number, target: FloatFormat, rounding: str, saturate: bool) -> Word:
+    fraction_bits = target.fraction_bits
+    first_normal = number.bias - target.bias + 1
+    clamped = number.exponent.at_least(max(first_normal, 0))
+    significand = number.significand << max(fraction_bits - number.point, 0)
+    dropped = clamped - number.exponent + max(number.point - fraction_bits, 0)
+    rounded = _rounded(significand, dropped, number.sign, rounding)
+    # The leading one adds the last 1 to the exponent field, and a carry out of rounding one more.
+    field = (clamped - first_normal).at_most((1 << target.exponent_bits) - 1)
+    size = (field << fraction_bits) + rounded
+    if field.low:  # even the lowest exponent, which is the one zero has, gives a normal number
+        size = where(number.zero, 0, size)
+
+    beyond = target.largest if saturate else target.beyond
+    size = size.at_most(_by_direction(number.sign, rounding, beyond, target.largest))
+    size = where(number.infinite, beyond, size)
+    size = where(number.nan, target.nan or 0, size)
+
+    sign = number.sign << target.width - 1
+    if target.encoding == "finite-unsigned-zero":
+        sign = where(size < 1, 0, sign)
+    elif target.nan is None:
+        sign = where(number.nan, 0, sign)
+    return sign | size
+
+
+def _rounded(significand: Word, dropped: Word, sign: Word, rounding: str) -> Word:
+    """`significand / 2^dropped`, rounded. The two spare bits make a clamped count harmless."""
+    almost_one = (significand.of(1) << dropped) - 1
+    if rounding == "nearest-even":
+        nudge = almost_one + (significand >> dropped & 1) >> 1
+    elif rounding == "nearest-away":
+        nudge = almost_one + 1 >> 1
+    else:
+        nudge = _by_direction(sign, rounding, almost_one, 0)
+    return significand + nudge >> dropped
+
+
+def _by_direction(sign: Word, rounding: str, outward: Word | int, inward: int) -> Word:
+    """`inward` where the mode always rounds this sign toward zero, and `outward` elsewhere."""
+    if rounding == "up":
+        return where(sign < 1, outward, inward)
+    if rounding == "down":
+        return where(sign < 1, inward, outward)
+    return sign.of(inward if rounding == "toward-zero" else outward)
+
+
+def _to_integer(number: _Number, target: IntegerFormat) -> Word:
+    units = number.bias + number.point
+    clamped = number.exponent.at_least(units)
+    size = number.significand >> clamped - number.exponent << clamped - units
+
+    value_bits = target.width - target.signed
+    limit = number.sign + ((1 << value_bits) - 1)
+    size = where(number.exponent < number.bias + value_bits, size, limit)
+    size = where(number.nan, 0, where(number.infinite, limit, size))
+    return where(number.sign < 1, size, 0 - size if target.signed else 0) & (1 << target.width) - 1
