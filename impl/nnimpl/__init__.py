@@ -1,1 +1,139 @@
-"""The Module contract, implemented on numpy."""
+"""A fast implementation of the Module contract on numpy, with PyTorch's names."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nnimpl.numbers import FloatFormat, cast, encodings, get_num_threads, set_num_threads
+from nnimpl.numbers.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    complex64,
+    complex128,
+    float4_e2m1fn,
+    float6_e2m3fn,
+    float6_e3m2fn,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float8_e8m0fnu,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from nnimpl.tensors import FakeTensor, Tensor
+from nnimpl.tensors.autograd import enable_grad, is_grad_enabled, no_grad
+from nnimpl.tensors.creation import (
+    arange,
+    empty,
+    from_numpy,
+    full,
+    ones,
+    ones_like,
+    rand,
+    randn,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from nnimpl.tensors.devices import device
+from nnimpl.tensors.operations.elementwise import exp, log, relu, sigmoid, sqrt, tanh
+from nnimpl.tensors.operations.indexing import cat, stack
+from nnimpl.tensors.operations.matrices import matmul
+from nnimpl.tensors.operations.reductions import argmax, equal, mean, softmax
+from nnimpl.tensors.operations.views import flatten
+from nnimpl.tensors.randomness import manual_seed
+
+if TYPE_CHECKING:
+    from nnimpl import nn, optim
+    from nnimpl.files import load, save
+
+dtype = DType
+# PyTorch's short names stay out of __all__, since a star import would hide Python's own.
+half, float, double, long, bool = float16, float32, float64, int64, bool_
+
+__all__ = [
+    "DType",
+    "FakeTensor",
+    "FloatFormat",
+    "Tensor",
+    "arange",
+    "argmax",
+    "bfloat16",
+    "cast",
+    "cat",
+    "complex64",
+    "complex128",
+    "device",
+    "dtype",
+    "empty",
+    "enable_grad",
+    "encodings",
+    "equal",
+    "exp",
+    "flatten",
+    "float4_e2m1fn",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+    "float8_e8m0fnu",
+    "float16",
+    "float32",
+    "float64",
+    "from_numpy",
+    "full",
+    "get_num_threads",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "load",
+    "log",
+    "manual_seed",
+    "matmul",
+    "mean",
+    "nn",
+    "no_grad",
+    "ones",
+    "ones_like",
+    "optim",
+    "rand",
+    "randn",
+    "relu",
+    "save",
+    "set_num_threads",
+    "sigmoid",
+    "softmax",
+    "sqrt",
+    "stack",
+    "tanh",
+    "tensor",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "zeros",
+    "zeros_like",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import modules, optimizers and file formats on first use."""
+    if name in ("nn", "optim"):
+        return importlib.import_module(f"nnimpl.{name}")
+    if name in ("load", "save"):
+        return getattr(importlib.import_module("nnimpl.files"), name)
+    raise AttributeError(f"module 'nnimpl' has no attribute {name!r}")

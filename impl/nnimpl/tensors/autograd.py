@@ -1,0 +1,232 @@
+"""Reverse-mode differentiation: the graph, and a walk over it that never recurses."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ContextDecorator
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from nnimpl.numbers.dtypes import DType
+from nnimpl.tensors import conversion, core, writing
+from nnimpl.tensors.cpu import CPU
+from nnimpl.tensors.devices import Backend, Shape
+from nnimpl.tensors.operations import reductions
+
+if TYPE_CHECKING:
+    from nnimpl.tensors.core import Tensor
+
+Pullback = Callable[..., Sequence["Tensor | None"]]
+"""From the gradient of each result to the gradient of each input."""
+
+
+class _Mode(threading.local):
+    recording = True
+
+
+mode = _Mode()
+_ages = itertools.count()
+
+
+def is_grad_enabled() -> bool:
+    return mode.recording
+
+
+class no_grad(ContextDecorator):
+    """Inside this context or decorated function, this thread records no graph."""
+
+    _recording = False
+
+    def __init__(self) -> None:
+        self._outer: list[bool] = []
+
+    def _recreate_cm(self) -> Self:
+        return type(self)()  # a decorated function may run in several threads at once
+
+    def __enter__(self) -> None:
+        self._outer.append(mode.recording)
+        mode.recording = self._recording
+
+    def __exit__(self, *exception: object) -> None:
+        mode.recording = self._outer.pop()
+
+
+class enable_grad(no_grad):
+    """Record the graph again, inside `no_grad`."""
+
+    _recording = True
+
+
+def differentiable(dtype: DType) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def require_differentiable(dtype: DType) -> None:
+    if not differentiable(dtype):
+        raise RuntimeError(f"only a floating or complex tensor can require a gradient, not {dtype}")
+
+
+class Edge(NamedTuple):
+    """Where an input's gradient goes, and what the input was when the operation ran."""
+
+    target: Node | Tensor
+    output: int
+    shape: Shape
+    dtype: DType
+    backend: Backend
+
+    @staticmethod
+    def to(tensor: Tensor) -> Edge:
+        target = tensor if tensor._node is None else tensor._node
+        return Edge(target, tensor._output, tensor.shape, tensor._dtype, tensor._storage.backend)
+
+    def fit(self, gradient: Tensor) -> Tensor:
+        """Undo the broadcasting, the promotion and the move that the input went through."""
+        if gradient.shape != self.shape:
+            gradient = reductions.sum_to(gradient, self.shape)
+        return conversion.converted(gradient, self.backend, self.dtype)
+
+
+class Node:
+    """One recorded operation."""
+
+    __slots__ = ("age", "edges", "outputs", "pullback", "saved")
+
+    def __init__(
+        self,
+        inputs: Iterable[Tensor | None],
+        pullback: Pullback,
+        saved: Iterable[Tensor] = (),
+        outputs: int = 1,
+    ) -> None:
+        self.age = next(_ages)
+        self.edges = [Edge.to(x) if x is not None and x._requires_grad else None for x in inputs]
+        self.pullback: Pullback | None = pullback
+        self.saved = [(x._storage, x._storage.version, x.shape) for x in saved]
+        self.outputs = outputs
+
+    def __lt__(self, other: Node) -> bool:
+        return self.age > other.age  # youngest first, so a node runs after all that used it
+
+    def produces(self, result: Tensor, output: int = 0) -> Tensor:
+        result._node, result._output, result._requires_grad = self, output, True
+        return result
+
+    def usable_pullback(self) -> Pullback:
+        if self.pullback is None:
+            raise RuntimeError("backward has already freed this graph; pass retain_graph=True")
+        for storage, version, shape in self.saved:
+            if storage.version != version:
+                raise RuntimeError(
+                    f"a tensor of shape {shape} that backward needs was overwritten in place "
+                    "after the forward pass"
+                )
+        return self.pullback
+
+
+def wanted(*inputs: Tensor | None) -> bool:
+    """Whether an operation on these inputs has to be recorded."""
+    for tensor in inputs:
+        if tensor is not None and tensor._requires_grad:
+            return mode.recording
+    return False
+
+
+def intercept(tensors: Sequence[Tensor], callback: Pullback) -> tuple[Tensor, ...]:
+    """Aliases of the tensors, whose gradients pass together through `callback(*gradients)`.
+
+    The callback gets one gradient for each tensor, None where there is none, and returns as many.
+    A tensor that needs no gradient comes back as it is.
+    """
+    if not wanted(*tensors):
+        return tuple(tensors)
+    node = Node(tensors, callback, outputs=len(tensors))
+    for tensor in tensors:
+        tensor._storage.has_views |= tensor._requires_grad
+    return tuple(
+        node.produces(tensor.detach(), output) if tensor._requires_grad else tensor
+        for output, tensor in enumerate(tensors)
+    )
+
+
+def backward(self: Tensor, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Add this tensor's derivative to the `grad` of every leaf that it depends on."""
+    if not self._requires_grad:
+        raise RuntimeError("this tensor does not require a gradient, so it has no graph")
+    if gradient is None:
+        if self.numel() != 1 or self._dtype.is_complex:
+            raise RuntimeError("backward needs a gradient unless the tensor is one real number")
+        gradient = core.wrap(CPU, np.ones(self.shape, self._dtype.numpy), self._dtype)
+    elif gradient.shape != self.shape:
+        raise RuntimeError(f"a gradient of shape {gradient.shape} does not fit {self.shape}")
+    with no_grad():
+        _Walk(Edge.to(self)).run(gradient, retain_graph)
+
+
+class _Walk:
+    """One backward pass."""
+
+    def __init__(self, root: Edge) -> None:
+        self.root = root
+        self.queue: list[Node] = []
+        self.arrived: dict[int, list[Tensor | None]] = {}
+        self.awaited: Counter[int] = Counter()
+        # Surveying first means that a stale graph is refused before any gradient has changed.
+        edges = [root]
+        while edges:
+            target = edges.pop().target
+            self.awaited[id(target)] += 1
+            if isinstance(target, Node) and self.awaited[id(target)] == 1:
+                target.usable_pullback()
+                edges.extend(edge for edge in target.edges if edge is not None)
+
+    def run(self, gradient: Tensor, retain_graph: bool) -> None:
+        self.send(self.root, gradient)
+        while self.queue:
+            node = heapq.heappop(self.queue)
+            gradients = self.arrived.pop(id(node))
+            results: Sequence[Tensor | None] = [None] * len(node.edges)
+            if any(gradient is not None for gradient in gradients):
+                results = node.usable_pullback()(*gradients)
+            if node.saved and not retain_graph:
+                node.pullback, node.saved = None, []
+            for edge, result in zip(node.edges, results, strict=True):
+                if edge is not None:
+                    self.send(edge, result)
+
+    def send(self, edge: Edge, gradient: Tensor | None) -> None:
+        target, key = edge.target, id(edge.target)
+        sums = self.arrived.setdefault(
+            key, [None] * (target.outputs if isinstance(target, Node) else 1)
+        )
+        if gradient is not None:
+            gradient, earlier = edge.fit(gradient), sums[edge.output]
+            if earlier is not None:
+                gradient = edge.fit(earlier) + gradient
+            sums[edge.output] = gradient
+        self.awaited[key] -= 1
+        if self.awaited[key]:
+            return
+        if isinstance(target, Node):
+            heapq.heappush(self.queue, target)
+        elif (total := self.arrived.pop(key)[0]) is not None and target._requires_grad:
+            _accumulate(target, total)
+
+
+def _accumulate(leaf: Tensor, gradient: Tensor) -> None:
+    """Add to `grad` in the leaf's dtype and on its device of today, which a cast may have changed."""
+    if gradient.shape != leaf.shape:
+        raise RuntimeError(f"a leaf of shape {gradient.shape} became {leaf.shape} before backward")
+    backend, dtype = leaf._storage.backend, leaf._dtype
+    gradient = conversion.converted(gradient, backend, dtype)
+    if leaf._grad is None:
+        leaf._grad = gradient.clone()
+    elif leaf._grad._kind() == leaf._kind():
+        writing.overwrite(leaf._grad, leaf._grad + gradient)
+    else:
+        leaf.grad = conversion.converted(leaf._grad, backend, dtype) + gradient

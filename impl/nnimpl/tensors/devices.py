@@ -1,0 +1,131 @@
+"""Device names, and the interface that each device implements."""
+
+from __future__ import annotations
+
+import importlib
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nnimpl.numbers.dtypes import DType
+
+Array: TypeAlias = Any
+"""A device's own array: numpy's on the CPU, MLX's on Metal."""
+
+Layout: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+"""Where a tensor lies in its storage: a numpy view's shape, strides and address.
+
+On the CPU it also holds the values. Elsewhere its memory is never touched, so numpy's rules for
+views, overlap and contiguity serve every device.
+"""
+
+Shape: TypeAlias = tuple[int, ...]
+
+_PROVIDERS = {"cpu": "nnimpl.tensors.cpu", "metal": "nnmetal"}
+_opened: dict[str, Backend] = {}
+
+
+class device:
+    """A device's name. Making one does not start the device."""
+
+    __slots__ = ("type",)
+    type: str
+
+    def __init__(self, name: str | device) -> None:
+        if not isinstance(name, str | device):
+            raise TypeError(f"a device is given by its name, not by {name!r}")
+        self.type = str(name).removesuffix(":0")
+        if self.type not in _PROVIDERS:
+            raise RuntimeError(f"unknown device {name!r}; the devices are {', '.join(_PROVIDERS)}")
+
+    def __str__(self) -> str:
+        return self.type
+
+    def __repr__(self) -> str:
+        return f"device({self.type!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | device) and self.type == str(other)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return device, (self.type,)
+
+
+class Storage(ABC):
+    """The memory behind a tensor and all its views."""
+
+    backend: Backend
+    whole: Layout
+    is_fake = False
+    version = 0  # changes at each write, so that backward can tell when a saved value has gone
+    has_views = False
+
+    @abstractmethod
+    def read(self, layout: Layout) -> Array:
+        """The values of one view. Callers do not write to the result."""
+
+    @abstractmethod
+    def write(self, layout: Layout, values: Array) -> None:
+        """Overwrite one view with values of its dtype, which broadcast and may overlap it."""
+
+
+class Backend(ABC):
+    """All that operations ask of a device."""
+
+    device: device
+    xp: Any  # the array library, for the functions that numpy and MLX spell alike
+
+    @abstractmethod
+    def require(self, dtype: DType) -> None:
+        """Raise TypeError if this device cannot hold the dtype."""
+
+    @abstractmethod
+    def computing(self) -> AbstractContextManager[object]:
+        """The context in which `xp` runs on this device, silent about NaN and overflow."""
+
+    @abstractmethod
+    def store(self, values: Array, dtype: DType) -> Storage:
+        """A new storage that takes over the array."""
+
+    @abstractmethod
+    def copy(self, values: Array) -> Array:
+        """A row-major copy, bit for bit."""
+
+    @abstractmethod
+    def upload(self, values: Layout) -> Array:
+        """A numpy array's bits as an array of this device."""
+
+    @abstractmethod
+    def download(self, values: Array, dtype: DType) -> Layout:
+        """The reverse of `upload`."""
+
+    @abstractmethod
+    def cast(self, values: Array, source: DType, target: DType) -> Array:
+        """A new array, rounded once by the cast kernel."""
+
+    @abstractmethod
+    def erf(self, values: Array) -> Array:
+        """The error function of each value."""
+
+    @abstractmethod
+    def add_at(self, size: int, positions: Array, rows: Array) -> Array:
+        """`size` rows of zeros, with each row added at its position; positions may repeat."""
+
+    @abstractmethod
+    def windows(
+        self, images: Array, kernel: Shape, stride: Shape, dilation: Shape, output: Shape
+    ) -> Array:
+        """Images (n, c, h, w) seen as (n, c, *kernel, *output)."""
+
+
+def find_backend(name: str | device | None) -> Backend:
+    """The backend of a device (the CPU by default), imported and started on first use."""
+    kind = "cpu" if name is None else device(name).type
+    if kind not in _opened:
+        _opened[kind] = importlib.import_module(_PROVIDERS[kind]).open_backend()
+    return _opened[kind]

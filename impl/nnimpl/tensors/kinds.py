@@ -1,0 +1,66 @@
+"""Parameters, the placeholders of lazy layers, and tensors without storage."""
+
+from nnimpl.numbers.dtypes import DType, float32
+from nnimpl.tensors import conversion, creation, devices
+from nnimpl.tensors.core import Tensor
+from nnimpl.tensors.devices import find_backend
+from nnimpl.tensors.fake import FakeStorage
+from nnimpl.tensors.operations.views import Sizes, as_shape
+
+
+class Parameter(Tensor):
+    """A tensor that a module registers and an optimizer trains. It shares `data`'s storage."""
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        if data is None:
+            data = creation.empty(0)
+        # A storage-free slot gets its own record, which will carry its own name.
+        self.data = data.detach().clone() if isinstance(data, Tensor) and data.is_fake else data
+        self.requires_grad_(requires_grad)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+class UninitializedParameter(Parameter):
+    """A lazy layer's placeholder, of shape (0,). The same object later holds the weights."""
+
+    def __init__(
+        self,
+        requires_grad: bool = True,
+        device: str | devices.device | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(creation.empty(0, dtype=dtype, device=device), requires_grad)
+
+    def materialize(
+        self, shape: Sizes, device: str | devices.device | None = None, dtype: DType | None = None
+    ) -> None:
+        """Become a Parameter of this shape, with unspecified values."""
+        made = creation.empty(shape, dtype=dtype or self.dtype, device=device or self.device)
+        bind(self, made)
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"
+
+
+class FakeTensor(Tensor):
+    """Declares a slot's shape and dtype without taking memory for its values."""
+
+    def __init__(
+        self, shape: Sizes, dtype: DType = float32, device: str | devices.device | None = None
+    ) -> None:
+        self._dtype = conversion.parse_dtype(dtype)
+        self._storage = FakeStorage(as_shape((shape,), least=0), self._dtype, find_backend(device))
+        self._layout = self._storage.whole
+
+
+def bind(placeholder: Tensor, source: Tensor) -> None:
+    """Make a storage-free or lazy tensor an ordinary one over `source`'s storage, in place."""
+    placeholder.data = source
+    if placeholder._grad is not None and placeholder._grad.shape != source.shape:
+        placeholder._grad = None
+    if isinstance(placeholder, UninitializedParameter):
+        placeholder.__class__ = Parameter  # type: ignore[assignment]
+    elif isinstance(placeholder, FakeTensor) and not source.is_fake:
+        placeholder.__class__ = Tensor  # type: ignore[assignment]

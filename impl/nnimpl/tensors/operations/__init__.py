@@ -1,0 +1,1 @@
+"""The differentiable operations, each written once for every device."""

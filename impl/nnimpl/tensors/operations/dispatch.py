@@ -1,0 +1,161 @@
+"""What all arithmetic shares: one device, a promoted dtype, and a node in the graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnimpl.numbers import dtypes
+from nnimpl.numbers.dtypes import DType, as_dtype
+from nnimpl.tensors import autograd, conversion, core, literals
+from nnimpl.tensors.devices import Array, Backend, Shape
+
+if TYPE_CHECKING:
+    from nnimpl.tensors.core import Tensor
+
+Partial = Callable[[Array], Array]
+"""From the gradient of the result to that of one operand, before broadcasting is undone."""
+
+Computed = tuple[Array, Sequence[Partial]]
+Kernel = Callable[..., Computed]
+"""`kernel(backend, *arrays)` gives the result, and a partial for each operand."""
+
+RESULT = -1
+"""In `reads`, the result of the operation."""
+
+BOOLEAN, INTEGER, FLOATING, COMPLEX = range(4)
+
+
+def category(dtype: DType) -> int:
+    if dtype.is_floating_point:
+        return FLOATING
+    return COMPLEX if dtype.is_complex else BOOLEAN if dtype is dtypes.bool_ else INTEGER
+
+
+@functools.cache
+def promote(first: DType, second: DType) -> DType:
+    """The dtype that holds both. Unlike numpy's rule, an integer never widens a float."""
+    low, high = sorted((first, second), key=category)
+    if low is high or category(low) < min(category(high), FLOATING):
+        return high
+    common = as_dtype(np.promote_types(working(low).numpy, working(high).numpy))
+    if category(common) != category(high):
+        raise RuntimeError(f"no integer dtype holds both {first} and {second}")
+    return common
+
+
+def working(dtype: DType) -> DType:
+    """Narrow floats are computed in float32, and the result is rounded once."""
+    return dtypes.float32 if dtype.is_floating_point and dtype.itemsize < 4 else dtype
+
+
+def result_dtype(operands: Iterable[Any]) -> DType:
+    """As in PyTorch: numbers, then 0-d tensors, count only if they are of a higher category."""
+    by_rank: dict[int, DType] = {}
+    for operand in operands:
+        if isinstance(operand, core.Tensor):
+            rank, dtype = int(not operand._layout.ndim), operand._dtype
+        elif operand is None:
+            continue
+        else:
+            rank, dtype = 2, literals.default_dtype({type(literals.as_number(operand))})
+        by_rank[rank] = promote(by_rank.get(rank, dtype), dtype)
+    result, *weaker = (by_rank[rank] for rank in sorted(by_rank))
+    for dtype in weaker:
+        if category(dtype) > category(result):
+            result = promote(result, dtypes.complex64 if category(result) == FLOATING else dtype)
+    return result
+
+
+def fractional(*operands: Any) -> DType:
+    """The result's dtype for an operation that takes integers to floats."""
+    dtype = result_dtype(operands)
+    return dtype if category(dtype) >= FLOATING else dtypes.float32
+
+
+def same_dtype(name: str, *tensors: Tensor | None) -> DType:
+    """The one dtype of a layer's operands: a mixture there is a mistake, not a request."""
+    common_backend(tensors)
+    found = list(dict.fromkeys(tensor._dtype for tensor in tensors if tensor is not None))
+    if len(found) != 1:
+        raise RuntimeError(f"{name} needs one dtype, but got {found[0]} and {found[1]}")
+    return found[0]
+
+
+def require_floating(name: str, dtype: DType) -> None:
+    if not dtype.is_floating_point:
+        raise RuntimeError(f"{name} needs real floating values, not {dtype}")
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise RuntimeError(f"the shapes {' and '.join(map(str, shapes))} do not match") from None
+
+
+def common_backend(operands: Iterable[Any]) -> Backend:
+    backend = None
+    for operand in operands:
+        if isinstance(operand, core.Tensor):
+            other = operand._storage.backend
+            if backend is not None and other is not backend:
+                raise RuntimeError(
+                    f"one operation got tensors on two devices, {backend.device} and {other.device}"
+                )
+            backend = other
+    if backend is None:
+        raise TypeError("expected a tensor")
+    return backend
+
+
+def _as_array(operand: Any, backend: Backend, dtype: DType) -> Array:
+    if isinstance(operand, core.Tensor):
+        return conversion.values_as(operand, backend, dtype)
+    return None if operand is None else backend.upload(literals.as_array(operand, dtype))
+
+
+def apply(
+    kernel: Kernel,
+    operands: Sequence[Any],
+    dtype: DType,
+    reads: Sequence[Sequence[int]] = (),
+    gives: DType | None = None,
+) -> Tensor:
+    """Run a kernel on tensors, numbers and Nones, computing in `dtype`.
+
+    `reads` lists for each partial the operands whose values it will use, so that backward can
+    refuse if one has been overwritten. `gives` is the result's dtype where that is not `dtype`.
+    """
+    backend, wide, gives = common_backend(operands), working(dtype), gives or dtype
+    backend.require(wide)
+    with backend.computing():
+        values, partials = kernel(backend, *(_as_array(x, backend, wide) for x in operands))
+    if working(gives) is not gives:
+        values = backend.cast(values, working(gives), gives)
+    result = core.wrap(backend, values, gives)
+    inputs = [x if isinstance(x, core.Tensor) else None for x in operands]
+    if not autograd.wanted(*inputs) or not autograd.differentiable(gives):
+        return result
+
+    needed = {i: partials[i] for i, x in enumerate(inputs) if x is not None and x._requires_grad}
+    candidates = [*inputs, result]
+    saved = (candidates[j] for i, read in enumerate(reads) if i in needed for j in read)
+    pullback = functools.partial(_pull, backend, wide, [needed.get(i) for i in range(len(inputs))])
+    return autograd.Node(inputs, pullback, [x for x in saved if x is not None]).produces(result)
+
+
+def _pull(
+    backend: Backend, dtype: DType, partials: Sequence[Partial | None], gradient: Tensor
+) -> list[Tensor | None]:
+    # Partials are plain derivatives; a complex gradient is the conjugate of one.
+    turn = backend.xp.conjugate if dtype.is_complex else lambda values: values
+    with backend.computing():
+        incoming = turn(conversion.values_as(gradient, backend, dtype))
+        return [
+            None if partial is None else core.wrap(backend, turn(partial(incoming)), dtype)
+            for partial in partials
+        ]

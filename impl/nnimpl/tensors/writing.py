@@ -1,0 +1,115 @@
+"""Writes in place. They all end in `write`, which is how backward learns of them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnimpl.tensors import autograd, conversion, core, literals, randomness
+from nnimpl.tensors.devices import Array, Shape
+from nnimpl.tensors.operations import dispatch
+
+if TYPE_CHECKING:
+    from nnimpl.tensors.core import Tensor
+
+_versions = itertools.count(1)
+
+
+def write(target: Tensor, values: Array) -> None:
+    storage, layout = target._storage, target._layout
+    if not layout.flags.writeable and not storage.is_fake:
+        raise RuntimeError("an expanded tensor repeats its memory; clone it before writing to it")
+    storage.write(layout, values)
+    storage.version = next(_versions)
+
+
+def overwrite(target: Tensor, source: Tensor) -> None:
+    """Copy values across dtypes and devices, with no check of shapes and outside the graph."""
+    write(target, conversion.values_as(source, target._storage.backend, target._dtype))
+
+
+def require_broadcast(source: Shape, target: Shape) -> None:
+    if source != target and dispatch.broadcast_shapes(source, target) != target:
+        raise RuntimeError(f"values of shape {source} do not fit a tensor of shape {target}")
+
+
+def recorded(target: Tensor, *sources: object) -> bool:
+    """Whether a write belongs in the graph. Raises if it does and cannot be put there."""
+    tensors = (source for source in sources if isinstance(source, core.Tensor))
+    if not autograd.wanted(target, *tensors) or not autograd.differentiable(target._dtype):
+        return False
+    if target._requires_grad and target._node is None:
+        raise RuntimeError("a leaf that requires a gradient can be written only under no_grad()")
+    if target._storage.has_views:
+        raise RuntimeError(
+            "gradients cannot follow a write to a tensor that has views or is one; "
+            "clone it first, or use the operation that returns a new tensor"
+        )
+    return True
+
+
+def copy_(self: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
+    """Take another tensor's values, keeping this one's storage, dtype and device."""
+    if not isinstance(source, core.Tensor):
+        raise TypeError(f"copy_ takes a tensor, not {source!r}")
+    require_broadcast(source.shape, self.shape)
+    conversion.warn_if_imaginary_lost(source._dtype, self._dtype)
+    in_graph = recorded(self, source)
+    overwrite(self, source)
+    if in_graph:
+        autograd.Node([self, source], lambda g: [g.clone().zero_(), g]).produces(self)
+    return self
+
+
+def fill_(self: Tensor, value: complex | Tensor) -> Tensor:
+    if not isinstance(value, core.Tensor):
+        value = literals.host_tensor(literals.as_array(value, self._dtype))
+    return copy_(self, value)
+
+
+def zero_(self: Tensor) -> Tensor:
+    return fill_(self, 0)
+
+
+def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    if not std >= 0:
+        raise RuntimeError(f"a standard deviation cannot be {std}")
+    draw = randomness.generator().standard_normal
+    return _fill_randomly(self, draw, mean, std)
+
+
+def uniform_(self: Tensor, low: float = 0.0, high: float = 1.0) -> Tensor:
+    if not low <= high:
+        raise RuntimeError(f"the range from {low} to {high} is empty")
+    return _fill_randomly(self, randomness.generator().random, low, high - low)
+
+
+def _fill_randomly(target: Tensor, draw: Callable[..., Any], shift: float, scale: float) -> Tensor:
+    """Draw on the host, so that one seed gives the same values on every device."""
+    dtype = target._dtype
+    if not autograd.differentiable(dtype):
+        raise RuntimeError(f"random values need a floating or complex tensor, not {dtype}")
+    wide = dtype.numpy if dtype.is_complex or dtype.itemsize == 8 else np.dtype(np.float32)
+    values = np.empty(target.shape, wide)
+    coordinates = values.reshape(-1).view(values.real.dtype)
+    draw(out=coordinates, dtype=coordinates.dtype)
+    coordinates *= scale
+    coordinates += shift
+    return copy_(target, literals.host_tensor(values))
+
+
+def in_place(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of an operation that leaves its result in the first operand."""
+
+    def method(self: Tensor, *others: Any, **options: Any) -> Tensor:
+        # The graph may need the old values, so it gets a copy of them.
+        old = self.clone() if recorded(self, *others) else self
+        result = operation(old, *(old if other is self else other for other in others), **options)
+        if dispatch.category(result._dtype) > dispatch.category(self._dtype):
+            raise RuntimeError(f"a result in {result._dtype} does not fit into {self._dtype}")
+        return copy_(self, result)
+
+    return method
