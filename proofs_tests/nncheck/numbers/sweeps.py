@@ -1,0 +1,252 @@
+"""Sweeping one cast of a backend: every input of up to 32 bits, and boundaries beyond that."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncheck.errors import CannotRun
+from nncheck.numbers import boundaries
+from nncheck.numbers.conversion import Conversion
+from nncheck.numbers.diagnose import patterns
+from nncheck.numbers.runs import Words, expected_runs, word_type
+from nnspec.numbers.casts import Rounding
+from nnspec.numbers.formats import FloatFormat, IntFormat, RealFormat, format_name
+from nnspec.numbers.words import Loose, Word, is_nan, matches
+
+MOST_BITS_EXHAUSTED = 32
+MOST_TARGET_BITS_FOR_ALL_BOUNDARIES = 16
+WORDS_PER_JOB = 1 << 26
+WORDS_PER_CALL = 1 << 20
+THRESHOLDS_PER_JOB = 1 << 13
+SAMPLING_JOBS = 16
+EXAMPLES_PER_CALL = 16
+MOST_EXAMPLES = 1000
+
+
+class Caster(Protocol):
+    """The part of a backend that a sweep needs."""
+
+    def cast_array(
+        self, words: Words, source: str, target: str, rounding: Rounding, saturate: bool, /
+    ) -> Words: ...
+
+
+class Coverage(StrEnum):
+    EVERY_INPUT = "every input"
+    EVERY_BOUNDARY = "every rounding boundary and its neighbours"
+    SAMPLE = "a seeded sample of boundaries and their neighbours"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A share of a sweep. It can be pickled, so any executor can run it."""
+
+    load: Callable[[], Caster]
+    conversion: Conversion
+    coverage: Coverage
+    share: range  # of words, of threshold numbers, or of one seed
+
+
+@dataclass(frozen=True)
+class Tally:
+    tried: int = 0
+    unspecified: int = 0
+    wrong: int = 0
+    examples: tuple[tuple[int, int], ...] = ()  # (input, result), always with the smallest input
+
+    @staticmethod
+    def total(tallies: Iterable["Tally"]) -> "Tally":
+        parts = list(tallies)
+        return Tally(
+            sum(part.tried for part in parts),
+            sum(part.unspecified for part in parts),
+            sum(part.wrong for part in parts),
+            tuple(example for part in parts for example in part.examples),
+        )
+
+
+@dataclass(frozen=True)
+class Sweep:
+    conversion: Conversion
+    coverage: Coverage
+    seed: int
+    tried: int
+    unspecified: int
+    wrong: int
+    smallest: tuple[int, int] | None  # the wrong input nearest to zero, and its result
+    patterns: dict[str | None, int]  # among a spread of the wrong inputs; None is "no known one"
+
+
+def coverage_of(conversion: Conversion) -> Coverage:
+    source, target = conversion.source, conversion.target
+    if source.width <= MOST_BITS_EXHAUSTED:
+        return Coverage.EVERY_INPUT
+    wraps = isinstance(source, IntFormat) and isinstance(target, IntFormat)
+    if target.width <= MOST_TARGET_BITS_FOR_ALL_BOUNDARIES and not wraps:
+        return Coverage.EVERY_BOUNDARY
+    return Coverage.SAMPLE
+
+
+def plan(load: Callable[[], Caster], conversion: Conversion, seed: int) -> list[Job]:
+    coverage = coverage_of(conversion)
+    if coverage is Coverage.EVERY_INPUT:
+        shares = _cut(range(1 << conversion.source.width), WORDS_PER_JOB)
+    elif coverage is Coverage.EVERY_BOUNDARY:
+        shares = _cut(range(boundaries.threshold_count(conversion.target)), THRESHOLDS_PER_JOB)
+    else:
+        shares = _cut(range(seed * SAMPLING_JOBS, (seed + 1) * SAMPLING_JOBS), 1)
+    return [Job(load, conversion, coverage, share) for share in shares]
+
+
+def sweep(
+    load: Callable[[], Caster],
+    conversion: Conversion,
+    executor: Executor,
+    seed: int = 0,
+    advance: Callable[[float], None] = lambda fraction: None,
+) -> Sweep:
+    """Run a sweep's jobs on `executor`. `load` makes the backend where each job runs."""
+    jobs = plan(load, conversion, seed)
+    futures = []
+    try:
+        futures += [executor.submit(run_job, job) for job in jobs]
+        for future in as_completed(futures):
+            future.result()
+            advance(1 / len(jobs))
+    except BrokenExecutor:
+        raise CannotRun(f"the backend's process died during {conversion}") from None
+    finally:
+        for future in futures:
+            future.cancel()
+    tally = Tally.total(future.result() for future in futures)
+    inputs = np.array([word for word, _ in tally.examples], word_type(conversion.source))
+    examples = [tally.examples[i] for i in np.lexsort((inputs, _sizes(inputs, conversion.source)))]
+    return Sweep(
+        conversion,
+        jobs[0].coverage,
+        seed,
+        tally.tried,
+        tally.unspecified,
+        tally.wrong,
+        examples[0] if examples else None,
+        patterns(conversion, examples[:: len(examples) // MOST_EXAMPLES + 1]),
+    )
+
+
+def run_job(job: Job) -> Tally:
+    source, target = job.conversion.source, job.conversion.target
+    if job.coverage is Coverage.EVERY_INPUT:
+        return Tally.total(_try_span(job, span) for span in _cut(job.share, WORDS_PER_CALL))
+    if job.coverage is Coverage.EVERY_BOUNDARY:
+        words = _own_boundary_words(job.share, source, target)
+        first = job.share.start == 0
+    else:
+        rng = random.Random(f"sweep {job.share.start}")
+        words = boundaries.sampled_boundary_words(source, target, THRESHOLDS_PER_JOB, rng)
+        first = job.share.start % SAMPLING_JOBS == 0
+    hard = set(boundaries.boundary_words(source, target))
+    return _try_words(job, sorted(hard.union(words) if first else set(words) - hard))
+
+
+def _own_boundary_words(share: range, source: RealFormat, target: RealFormat) -> list[int]:
+    """Close thresholds have words in common. The earlier job takes them, so each counts once."""
+    earlier = boundaries.words_at(range(share.start)[-1:], source, target)
+    return sorted(set(boundaries.words_at(share, source, target)).difference(earlier))
+
+
+def _try_words(job: Job, words: list[int]) -> Tally:
+    conversion = job.conversion
+    inputs = np.array(words, word_type(conversion.source))
+    results = _backend_results(job, inputs.copy())
+    expected = [conversion.expected(word) for word in words]
+    pairs = zip(expected, results.tolist(), strict=True)
+    wrong = np.array([not matches(right, got, conversion.target) for right, got in pairs], bool)
+    return _tally(conversion, expected.count(Loose.ANY), inputs[wrong], results[wrong], len(words))
+
+
+def _try_span(job: Job, span: range) -> Tally:
+    conversion, dtype = job.conversion, word_type(job.conversion.source)
+    results = _backend_results(job, _counting(len(span), dtype) + dtype.type(span.start))
+    wrong, unspecified = np.zeros(len(span), bool), 0
+    for run, expected in expected_runs(conversion, span.start, span.stop):
+        here = slice(run.start - span.start, run.stop - span.start)
+        if expected is Loose.ANY:
+            unspecified += len(run)
+        else:
+            wrong[here] = _differs(results[here], expected, conversion.target)
+    places = np.flatnonzero(wrong)
+    inputs = (places + span.start).astype(dtype)
+    return _tally(conversion, unspecified, inputs, results[places], len(span))
+
+
+def _differs(results: Words, expected: Word | Words, target: RealFormat) -> NDArray[np.bool_]:
+    if not isinstance(expected, Loose):
+        return np.not_equal(results, expected)
+    assert isinstance(target, FloatFormat)
+    differs = np.ones(len(results), bool)
+    for nans in _nan_words(target):
+        differs &= (results < nans.start) | (results > nans[-1])
+    return differs
+
+
+def _nan_words(format: FloatFormat) -> Iterator[range]:
+    """NaNs are the word for -0, or end each half of the words, after any infinity."""
+    top = format.sign_bit
+    if is_nan(top, format):
+        yield range(top, top + 1)
+        return
+    first = format.largest + (1 if is_nan(format.largest + 1, format) else 2)
+    yield from (range(first, top), range(top + first, 2 * top))
+
+
+def _tally(
+    conversion: Conversion, unspecified: int, inputs: Words, results: Words, tried: int
+) -> Tally:
+    """Count the wrong `inputs`, and keep the smallest and a spread of the others."""
+    if not len(inputs):
+        return Tally(tried, unspecified)
+    spread = random.Random(0).sample(range(len(inputs)), min(len(inputs), EXAMPLES_PER_CALL))
+    kept = sorted({int(_sizes(inputs, conversion.source).argmin()), *spread})
+    examples = tuple(zip(inputs[kept].tolist(), results[kept].tolist(), strict=True))
+    return Tally(tried, unspecified, len(inputs), examples)
+
+
+def _sizes(words: Words, format: RealFormat) -> Words:
+    """Keys that order words by their distance from zero."""
+    if isinstance(format, FloatFormat):
+        return words & words.dtype.type(format.sign_bit - 1)
+    if isinstance(format, IntFormat):
+        return np.where(words > format.highest, -words, words)
+    return words
+
+
+def _backend_results(job: Job, inputs: Words) -> Words:
+    conversion = job.conversion
+    names = format_name(conversion.source), format_name(conversion.target)
+    try:
+        results = job.load().cast_array(inputs, *names, conversion.rounding, conversion.saturate)
+    except CannotRun:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise CannotRun(f"the backend failed on {conversion}: {cause}") from None
+    wanted = word_type(conversion.target), inputs.shape
+    if not isinstance(results, np.ndarray) or (results.dtype, results.shape) != wanted:
+        raise CannotRun(f"the backend did not give one {wanted[0]} word per input of {conversion}")
+    return results
+
+
+@cache
+def _counting(count: int, dtype: np.dtype[Any]) -> Words:
+    return np.arange(count).astype(dtype)
+
+
+def _cut(whole: range, size: int) -> list[range]:
+    return [whole[at : at + size] for at in range(0, len(whole), size)]
