@@ -1,1 +1,43 @@
-"""The Metal device of nnimpl, on MLX."""
+"""nnimpl's Metal device, on MLX. Importing this package does not import MLX."""
+
+import importlib.util
+import os
+
+from nnimpl.tensors.devices import Backend, find_backend
+
+__all__ = ["DEVICE_VARIABLE", "describe", "has_gpu", "open_backend"]
+
+DEVICE_VARIABLE = "NNIMPL_METAL_DEVICE"
+
+
+def has_gpu() -> bool:
+    """Whether MLX is installed and sees an Apple GPU."""
+    if importlib.util.find_spec("mlx") is None:
+        return False
+    import mlx.core as mx
+
+    return bool(mx.metal.is_available())
+
+
+def open_backend() -> Backend:
+    """Start the device. nnimpl calls this until it has succeeded once."""
+    choice = os.environ.get(DEVICE_VARIABLE) or "gpu"
+    if choice not in ("gpu", "cpu"):
+        raise RuntimeError(f"{DEVICE_VARIABLE} must be 'gpu' or 'cpu', not {choice!r}")
+    if importlib.util.find_spec("mlx") is None:
+        raise RuntimeError("the metal device needs MLX: pip install 'nnspec[metal]'")
+    # Recent Apple GPUs otherwise keep only ten fraction bits in a float32 matrix product.
+    os.environ.setdefault("MLX_ENABLE_TF32", "0")
+    if choice == "gpu" and not has_gpu():
+        raise RuntimeError(
+            "the metal device needs an Apple GPU, and this machine has none; "
+            f"set {DEVICE_VARIABLE}=cpu to run the same device code on MLX's CPU back end"
+        )
+    from nnmetal.backend import MetalBackend
+
+    return MetalBackend(on_gpu=choice == "gpu")
+
+
+def describe() -> str:
+    """One line that says which MLX device runs. Starts it, so it can raise as `.metal()` does."""
+    return str(find_backend("metal"))

@@ -219,7 +219,7 @@ class _Walk:
 
 
 def _accumulate(leaf: Tensor, gradient: Tensor) -> None:
-    """Add to `grad` in the leaf's dtype and on its device of today, which a cast may have changed."""
+    """Add to `grad` in the dtype and on the device that the leaf has now."""
     if gradient.shape != leaf.shape:
         raise RuntimeError(f"a leaf of shape {gradient.shape} became {leaf.shape} before backward")
     backend, dtype = leaf._storage.backend, leaf._dtype

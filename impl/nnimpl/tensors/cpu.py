@@ -47,6 +47,11 @@ class CpuBackend(Backend):
             tail += coefficient
         return np.copysign(1 - tail * np.exp(-size * size), values)
 
+    def put_at(self, values: Array, positions: Layout, updates: Array) -> Array:
+        result = values.copy()
+        result[positions] = updates
+        return result
+
     def add_at(self, size: int, positions: Array, rows: Array) -> Array:
         total = np.zeros((size, *rows.shape[1:]), rows.dtype)
         np.add.at(total, positions, rows)

@@ -113,6 +113,10 @@ class Backend(ABC):
         """The error function of each value."""
 
     @abstractmethod
+    def put_at(self, values: Array, positions: Layout, updates: Array) -> Array:
+        """A copy of flat values, with the updates at their positions. The last update wins."""
+
+    @abstractmethod
     def add_at(self, size: int, positions: Array, rows: Array) -> Array:
         """`size` rows of zeros, with each row added at its position; positions may repeat."""
 

@@ -43,6 +43,19 @@ def _positions(shape: Shape, parts: tuple[Any, ...]) -> Layout:
     return positions
 
 
+def whole_numbers(subject: str, indices: Tensor) -> Layout:
+    """Indices on the host, where their bounds can be checked."""
+    if dispatch.category(indices.dtype) != dispatch.INTEGER:
+        raise RuntimeError(f"{subject} must be integers, not {indices.dtype}")
+    return indices._host_values().astype(np.int64)
+
+
+def require_within(subject: str, indices: Layout, count: int) -> None:
+    outside = indices[(indices < 0) | (indices >= count)]
+    if outside.size:
+        raise IndexError(f"{subject} {outside[0]} is outside the range from 0 to {count - 1}")
+
+
 def take_rows(table: Tensor, positions: Layout, frozen_row: int | None = None) -> Tensor:
     """`table[positions]` for positions known to be in range. `frozen_row` gets no gradient."""
     backend, (count, *row) = table._storage.backend, table.shape
@@ -108,12 +121,10 @@ def put(self: Tensor, index: Any, value: Tensor | complex) -> None:
 def _scatter(target: Tensor, positions: Layout, source: Tensor) -> None:
     writing.require_broadcast(source.shape, positions.shape)
     backend = target._storage.backend
+    values = conversion.values_as(source, backend, target._dtype)
     with backend.computing():
-        values = conversion.values_as(source, backend, target._dtype)
-        flat = backend.copy(target._values()).reshape(-1)
-        if positions.size:
-            spread = backend.xp.broadcast_to(values, positions.shape).reshape(-1)
-            flat[backend.upload(positions.reshape(-1))] = spread
+        spread = backend.xp.broadcast_to(values, positions.shape).reshape(-1)
+        flat = backend.put_at(target._values().reshape(-1), positions.reshape(-1), spread)
         writing.write(target, flat.reshape(target.shape))
 
 

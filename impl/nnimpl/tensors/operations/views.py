@@ -11,6 +11,7 @@ import numpy as np
 
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import autograd, core
+from nnimpl.tensors.cpu import CPU
 from nnimpl.tensors.devices import Layout, Shape
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ def _reinterpret(source: Tensor, dtype: DType) -> Tensor:
         layout = source._layout.view(dtype.numpy)
     except ValueError as error:
         raise RuntimeError(f"cannot view {source._dtype} as {dtype}: {error}") from None
+    if storage.backend is not CPU and not layout.flags.aligned:
+        raise RuntimeError(f"these bytes are not aligned for {dtype}; clone them first")
     storage.has_views = True
     return core.over(storage, layout, dtype)
 

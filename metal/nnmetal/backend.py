@@ -1,0 +1,87 @@
+"""nnimpl's device interface, on MLX."""
+
+from contextlib import AbstractContextManager
+
+import mlx.core as mx
+import numpy as np
+
+from nnimpl.numbers import dtypes
+from nnimpl.numbers.dtypes import DType, as_dtype
+from nnimpl.tensors.devices import Array, Backend, Layout, Shape, Storage, device
+from nnmetal import casts
+from nnmetal.storage import MetalStorage
+from nnmetal.words import UNSIGNED, native, to_words
+
+
+class MetalBackend(Backend):
+    device = device("metal")
+    xp = mx
+
+    def __init__(self, on_gpu: bool) -> None:
+        self._on_gpu = on_gpu
+        self._mlx_device = mx.gpu if on_gpu else mx.cpu
+        self._run_cast = casts.run_shader if on_gpu else casts.run_operations
+
+    def __str__(self) -> str:
+        if self._on_gpu:
+            return f"MLX {mx.__version__} on the Apple GPU, with casts in Metal shaders"
+        return f"MLX {mx.__version__} on its CPU back end, not an Apple GPU; no shader runs"
+
+    def require(self, dtype: DType) -> None:
+        if dtype is dtypes.float64 or dtype is dtypes.complex128:
+            raise TypeError(f"the metal device has no {dtype.name}; cast to a narrower dtype first")
+
+    def computing(self) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = mx.stream(self._mlx_device)
+        return context
+
+    def store(self, values: Array, dtype: DType) -> Storage:
+        if values.dtype != native(dtype):
+            raise TypeError(f"MLX gave {values.dtype} for a result in {dtype}")
+        return MetalStorage(self, values, dtype)
+
+    def copy(self, values: Array) -> Array:
+        return values  # a write replaces a storage's array, so two storages can hold the same one
+
+    def upload(self, values: Layout) -> Array:
+        dtype = as_dtype(values.dtype)
+        self.require(dtype)
+        words = np.asarray(values, order="C").view(f"u{dtype.itemsize}")
+        with self.computing():
+            return mx.array(words, UNSIGNED[dtype.itemsize]).view(native(dtype))
+
+    def download(self, values: Array, dtype: DType) -> Layout:
+        with self.computing():
+            words = to_words(values, dtype.itemsize)
+        # Evaluating here turns a failure into an exception, which numpy's copy would not survive.
+        mx.eval(words)
+        return np.array(words).view(dtype.numpy).reshape(values.shape)
+
+    def cast(self, values: Array, source: DType, target: DType) -> Array:
+        self.require(target)
+        with self.computing():
+            return casts.cast(self._run_cast, values, source, target)
+
+    def erf(self, values: Array) -> Array:
+        return mx.erf(values)
+
+    def put_at(self, values: Array, positions: Layout, updates: Array) -> Array:
+        if not positions.size:
+            return values
+        # A gather, since Metal cannot scatter 8-byte values, and races on a repeated position.
+        origins = np.arange(values.size)
+        origins[positions] = values.size + np.arange(positions.size)
+        return mx.concatenate([values, updates])[self.upload(origins)]
+
+    def add_at(self, size: int, positions: Array, rows: Array) -> Array:
+        total = mx.zeros((size, *rows.shape[1:]), rows.dtype)
+        return total.at[positions].add(rows) if rows.size else total
+
+    def windows(
+        self, images: Array, kernel: Shape, stride: Shape, dilation: Shape, output: Shape
+    ) -> Array:
+        # as_strided reads its input as row-major, whatever strides that has.
+        _, channels, height, width = images.shape
+        planes = (channels * height * width, height * width)
+        steps = (width * dilation[0], dilation[1], width * stride[0], stride[1])
+        return mx.as_strided(images, (*images.shape[:2], *kernel, *output), (*planes, *steps))
