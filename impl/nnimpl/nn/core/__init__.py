@@ -1,0 +1,1 @@
+"""Module itself: routing, traversal, modes, calls, copies and printing."""

@@ -1,0 +1,58 @@
+"""Tables of hooks, and the handles that remove them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+@dataclass(eq=False)
+class Hook:
+    """One registration. Its options travel with it, so it keeps the signature it was given."""
+
+    function: Callable[..., Any]
+    with_kwargs: bool = False
+    always_call: bool = False
+    removed: bool = False
+
+
+@dataclass(eq=False)
+class RemovableHandle:
+    """Removes one hook: by `remove()`, or at the end of a `with` block."""
+
+    _table: list[Hook] = field(repr=False)
+    _hook: Hook
+
+    def remove(self) -> None:
+        if not self._hook.removed:
+            self._hook.removed = True
+            self._table.remove(self._hook)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+@dataclass(eq=False)
+class Hooks:
+    """All the hooks of one module, each table in the order it runs."""
+
+    forward_pre: list[Hook] = field(default_factory=list)
+    forward: list[Hook] = field(default_factory=list)
+    backward_pre: list[Hook] = field(default_factory=list)
+    backward: list[Hook] = field(default_factory=list)
+    load_pre: list[Hook] = field(default_factory=list)
+    load_post: list[Hook] = field(default_factory=list)
+
+
+def add(table: list[Hook], hook: Hook, prepend: bool = False) -> RemovableHandle:
+    if not callable(hook.function):
+        raise TypeError(f"a hook must be callable, not {type(hook.function).__name__}")
+    table.insert(0 if prepend else len(table), hook)
+    return RemovableHandle(table, hook)
+
+
+def in_turn(table: list[Hook]) -> Iterator[Hook]:
+    """The hooks that are in `table` now, less any that is removed before its turn comes."""
+    return (hook for hook in tuple(table) if not hook.removed)

@@ -1,0 +1,1 @@
+"""Layers, losses and containers, with PyTorch's arguments and key names."""

@@ -1,0 +1,269 @@
+"""Modules that behave like Python's list and dict."""
+
+from __future__ import annotations
+
+import operator
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from itertools import count, islice
+from typing import Any, Self, SupportsIndex, TypeVar, cast, overload
+
+from nnimpl.nn.core.module import Module
+from nnimpl.nn.core.routing import Registry, evict
+from nnimpl.tensors import Parameter, Tensor
+
+Item = TypeVar("Item")
+
+
+class _SlotList(Module, MutableSequence[Item]):
+    """A list whose items are the slots "0", "1", ... of one registry.
+
+    Items are found by identity. Every edit checks its new items before it changes anything.
+    """
+
+    @abstractmethod
+    def _registry(self) -> Registry: ...
+
+    @abstractmethod
+    def _checked(self, item: object) -> Item: ...
+
+    @abstractmethod
+    def _register(self, name: str, item: Item) -> None: ...
+
+    def _position(self, index: SupportsIndex) -> int:
+        position, length = operator.index(index), len(self)
+        if not -length <= position < length:
+            raise IndexError(f"index {position} is out of range for {length} items")
+        return position % length
+
+    def _name_at(self, position: int) -> str:
+        return str(position)
+
+    def _slice(self, index: slice) -> Self:
+        return type(self)(list(self)[index])  # type: ignore[call-arg]
+
+    def _renumber(self, items: list[Item]) -> None:
+        old, new = self._registry(), [str(position) for position in range(len(items))]
+        if taken := [name for name in new if name not in old and name in vars(self)]:
+            raise KeyError(f"{type(self).__name__} already has an attribute {taken[0]!r}")
+        for name in list(old):
+            evict(self, name)
+        for name, item in zip(new, items, strict=True):
+            self._register(name, item)
+
+    def __len__(self) -> int:
+        return len(self._registry())
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(list(self._registry().values()))
+
+    def __reversed__(self) -> Iterator[Item]:
+        return reversed(list(self))
+
+    def __contains__(self, value: object) -> bool:
+        return self.count(value) > 0
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self._slice(index)
+        return self._registry()[self._name_at(self._position(index))]
+
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        if isinstance(index, slice):
+            items = list(self)
+            items[index] = map(self._checked, value)
+            self._renumber(items)
+        else:
+            self._register(self._name_at(self._position(index)), self._checked(value))
+
+    def __delitem__(self, index: int | slice) -> None:
+        if not isinstance(index, slice) and self._position(index) == len(self) - 1:
+            evict(self, next(reversed(self._registry())))
+        else:
+            items = list(self)
+            del items[index]
+            self._renumber(items)
+
+    def __add__(self, other: Iterable[Item]) -> Self:
+        return self[:].extend(other)
+
+    def __mul__(self, times: SupportsIndex) -> Self:
+        return self[:0].extend(list(self) * times)
+
+    __rmul__ = __mul__
+
+    def __imul__(self, times: SupportsIndex) -> Self:
+        self._renumber(list(self) * times)
+        return self
+
+    def insert(self, index: int, value: Item) -> None:
+        self[index:index] = [value]
+
+    def append(self, value: Item) -> Self:  # type: ignore[override]
+        return self.extend([value])
+
+    def extend(self, values: Iterable[Item]) -> Self:  # type: ignore[override]
+        for item in [self._checked(value) for value in values]:
+            free = (name for name in map(str, count(len(self))) if name not in self._registry())
+            self._register(next(free), item)
+        return self
+
+    def reverse(self) -> None:
+        self._renumber(list(reversed(self)))
+
+    def count(self, value: object) -> int:
+        return sum(item is value for item in self)
+
+    def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
+        items = list(self)
+        for position in range(len(items))[start:stop]:
+            if items[position] is value:
+                return position
+        raise ValueError(f"the {type(value).__name__} is not in this {type(self).__name__}")
+
+
+def _as_module(item: Any) -> Module:
+    if item is not None and not isinstance(item, Module):
+        raise TypeError(f"expected a Module, not {type(item).__name__}")
+    return cast(Module, item)  # as in PyTorch, None may hold a place
+
+
+class _ChildList(_SlotList[Module]):
+    def _registry(self) -> Registry:
+        return self._own_modules
+
+    def _checked(self, item: object) -> Module:
+        return _as_module(item)
+
+    def _register(self, name: str, item: Module) -> None:
+        self.add_module(name, item)
+
+
+class ModuleList(_ChildList):
+    """A list of children."""
+
+    _folds_repeats = True
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        self.extend(() if modules is None else modules)
+
+
+class Sequential(_ChildList):
+    """Calls its children in order. Takes modules, or one mapping from names to modules."""
+
+    def __init__(self, *modules: Any) -> None:
+        super().__init__()
+        if len(modules) == 1 and isinstance(modules[0], dict):
+            for name, module in modules[0].items():
+                self.add_module(name, module)
+        else:
+            self.extend(modules)
+
+    def _name_at(self, position: int) -> str:
+        names, from_end = self._own_modules, len(self) - 1 - position
+        if from_end < position:
+            return next(islice(reversed(names), from_end, None))
+        return next(islice(names, position, None))
+
+    def _slice(self, index: slice) -> Self:
+        return type(self)(dict(list(self._own_modules.items())[index]))
+
+    def forward(self, input: Any) -> Any:
+        # A nested Sequential with no hooks is stepped into rather than called, so nesting has no
+        # limit. Entering one twice means a cycle.
+        running = {id(self): iter(self)}
+        while running:
+            for module in next(reversed(running.values())):
+                if type(module) is not Sequential or module._hooks or "forward" in vars(module):
+                    input = module(input)
+                elif id(module) in running:
+                    raise RuntimeError("a Sequential that contains itself cannot be called")
+                else:
+                    running[id(module)] = iter(module)
+                    break
+            else:
+                running.popitem()
+        return input
+
+
+class ParameterList(_SlotList[Parameter]):
+    """A list of parameters. A plain tensor is wrapped in a Parameter on the same storage."""
+
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self.extend(() if values is None else values)
+
+    def _registry(self) -> Registry:
+        return self._own_parameters
+
+    def _checked(self, item: object) -> Parameter:
+        if not isinstance(item, Tensor):
+            raise TypeError(f"expected a Parameter or a Tensor, not {type(item).__name__}")
+        return item if isinstance(item, Parameter) else Parameter(item)
+
+    def _register(self, name: str, item: Parameter) -> None:
+        self.register_parameter(name, item)
+
+    def extra_repr(self) -> str:
+        return "\n".join(
+            f"({position}): Parameter({item.dtype}, shape={tuple(item.shape)})"
+            for position, item in enumerate(self)
+        )
+
+
+class ModuleDict(Module, MutableMapping[str, Module]):
+    """A dict of children, in the order of insertion."""
+
+    # A module is equal only to itself, whatever it holds.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def __getitem__(self, key: str) -> Module:
+        return _as_module(self._own_modules[key])
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self._own_modules:
+            raise KeyError(key)
+        evict(self, key)
+
+    def __len__(self) -> int:
+        return len(self._own_modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._own_modules)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._own_modules)
+
+    def popitem(self) -> tuple[str, Module]:
+        if not self:
+            raise KeyError("popitem(): the ModuleDict is empty")
+        key = next(reversed(self))
+        return key, self.pop(key)
+
+    def update(self, modules: Any = (), /, **named: Module) -> None:
+        """As `dict.update`. If one entry is refused, none is added."""
+        entries: Mapping[str, Module] = dict(modules, **named)
+        added = [key for key in entries if key not in self._own_modules]
+        replaced = {key: self[key] for key in entries if key in self._own_modules}
+        try:
+            for key, module in entries.items():
+                self[key] = module
+        except (KeyError, TypeError):
+            for key in added:
+                self.pop(key, None)
+            for key, module in replaced.items():
+                self[key] = module
+            raise

@@ -1,0 +1,60 @@
+"""Casts and moves. Everything is converted before anything is changed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from nnimpl.nn.core.routing import replace_tensor
+from nnimpl.nn.core.traversal import holders, own_tensors
+from nnimpl.numbers.dtypes import DType
+from nnimpl.tensors import Parameter, Tensor, devices
+from nnimpl.tensors.autograd import differentiable
+from nnimpl.tensors.conversion import parse_to, parse_type, warn_if_imaginary_lost
+from nnimpl.tensors.slots import convert, rebind
+
+if TYPE_CHECKING:
+    from nnimpl.nn.core.module import Module
+
+
+def to(root: Module, args: tuple[Any, ...], kwargs: dict[str, Any], recurse: bool = True) -> None:
+    device, dtype = parse_to(*args, **kwargs)
+    if dtype is not None and not differentiable(dtype):
+        raise TypeError(f"Module.to takes a floating or complex dtype, not {dtype}; see type()")
+    slots = holders(root)
+    chosen = slots if recurse else [tensor for _, tensor in own_tensors(root)]
+    _convert(slots, {t: dtype if differentiable(t.dtype) else None for t in chosen}, device)
+
+
+def retype(root: Module, spelling: object) -> None:
+    device, dtype = parse_type(spelling)
+    if not differentiable(dtype):
+        for name, tensor in (*root.named_parameters(), *root.named_buffers()):
+            if isinstance(tensor, Parameter) and tensor.requires_grad:
+                raise RuntimeError(f"{name!r} requires a gradient, so it cannot become {dtype}")
+    slots = holders(root)
+    _convert(slots, dict.fromkeys(slots, dtype), device)
+
+
+def _convert(
+    slots: dict[Tensor, list[tuple[Module, str]]],
+    dtypes: dict[Tensor, DType | None],
+    device: devices.device | None,
+) -> None:
+    for source, target in {(tensor.dtype, dtype) for tensor, dtype in dtypes.items() if dtype}:
+        warn_if_imaginary_lost(source, target)
+    results = {tensor: convert(tensor, device, dtype) for tensor, dtype in dtypes.items()}
+    changed = [(old, new) for old, new in results.items() if new is not old]
+    for old, new in changed:
+        if old.grad is not None and old.grad not in results:
+            results[old.grad] = convert(old.grad, new.device, new.dtype)
+
+    for old, new in changed:
+        gradient = None if old.grad is None else results[old.grad]
+        if isinstance(old, Parameter):
+            rebind(old, new)
+            old._grad = gradient
+        else:
+            new._grad = gradient
+            new.requires_grad_(old.requires_grad and differentiable(new.dtype))
+            for module, name in slots[old]:
+                replace_tensor(module, name, new)
