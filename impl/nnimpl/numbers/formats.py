@@ -30,8 +30,8 @@ class FloatFormat:
         if encoding not in ENCODINGS:
             raise ValueError(f"unknown encoding {encoding!r}; use one of {', '.join(ENCODINGS)}")
         exponent_bits = _within("exponent_bits", exponent_bits, 2, MAX_WIDTH - 2)
-        fraction_bits = _within("fraction_bits", fraction_bits, 1, MAX_WIDTH - 3)
-        _within("the width in bits", 1 + exponent_bits + fraction_bits, 4, MAX_WIDTH)
+        most, why = MAX_WIDTH - 1 - exponent_bits, f" (a format has at most {MAX_WIDTH} bits)"
+        fraction_bits = _within("fraction_bits", fraction_bits, 1, most, why)
         if bias is None:
             bias = (1 << exponent_bits - 1) - (encoding != "finite-unsigned-zero")
         bias = _within("bias", bias, 1, (1 << exponent_bits) - 1 - (encoding == "ieee"))
@@ -90,11 +90,11 @@ class ScaleFormat:
 Format = FloatFormat | IntegerFormat | BoolFormat | ScaleFormat
 
 
-def _within(what: str, value: object, low: int, high: int) -> int:
+def _within(what: str, value: object, low: int, high: int, why: str = "") -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{what} must be an integer, not {value!r}")
     if not low <= value <= high:
-        raise ValueError(f"{what} must be from {low} to {high}, not {value}")
+        raise ValueError(f"{what} must be from {low} to {high}{why}, not {value}")
     return int(value)
 
 

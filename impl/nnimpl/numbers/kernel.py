@@ -77,10 +77,11 @@ def convert(word: Word, how: Conversion) -> Word:
         return ((word ^ sign_bit) - sign_bit) & (1 << target.width) - 1
     number = _unpack(word, source)
     if isinstance(target, FloatFormat):
-        # Against a target whose normal range starts no lower, a subnormal needs no normalising.
-        if isinstance(source, IntegerFormat) or target.bias > number.bias:
-            number = _normalised(number)
-        return _to_float(number, target, how.rounding, how.saturate)
+        if isinstance(source, FloatFormat) and _can_rebias(source, target):
+            size = _rebiased(word & source.sign_bit - 1, number, target, how.rounding)
+        else:
+            size = _repacked(_normalised(number), target, how.rounding)
+        return _encoded(size, number, target, how)
     if isinstance(target, IntegerFormat):
         return _to_integer(number, target)
     return where(number.nan, 1, where(number.zero, 0, 1))
@@ -98,7 +99,7 @@ def _unpack(word: Word, source: FloatFormat | IntegerFormat | ScaleFormat) -> _N
 
     size, point = word & source.sign_bit - 1, source.fraction_bits
     exponent = (size >> point).at_least(1)
-    significand = size - (exponent - 1 << point)
+    significand = size.at_most(size & (1 << point) - 1 | 1 << point)
     infinite, nan = never, size > source.largest
     if source.encoding == "ieee":
         infinite, nan = size > source.largest, size > source.beyond  # NaN is applied last, and wins
@@ -123,21 +124,40 @@ def _normalised(number: _Number) -> _Number:
     return replace(number, significand=significand, exponent=exponent, bias=bias, point=point)
 
 
-def _to_float(number: _Number, target: FloatFormat, rounding: str, saturate: bool) -> Word:
+def _repacked(number: _Number, target: FloatFormat, rounding: str) -> Word:
+    """The target's word for a normalised number, with no sign. It may lie past the largest."""
     fraction_bits = target.fraction_bits
     first_normal = number.bias - target.bias + 1
     clamped = number.exponent.at_least(max(first_normal, 0))
     significand = number.significand << max(fraction_bits - number.point, 0)
     dropped = clamped - number.exponent + max(number.point - fraction_bits, 0)
-    rounded = _rounded(significand, dropped, number.sign, rounding)
     # The leading one adds the last 1 to the exponent field, and a carry out of rounding one more.
     field = (clamped - first_normal).at_most((1 << target.exponent_bits) - 1)
-    size = (field << fraction_bits) + rounded
-    if field.low:  # even the lowest exponent, which is the one zero has, gives a normal number
-        size = where(number.zero, 0, size)
+    size = (field << fraction_bits) + _rounded(significand, dropped, number.sign, rounding)
+    # Zero has the lowest exponent, which matters only if even that one gives a normal number.
+    return where(number.zero, 0, size) if field.low else size
 
-    beyond = target.largest if saturate else target.beyond
-    size = size.at_most(_by_direction(number.sign, rounding, beyond, target.largest))
+
+def _can_rebias(source: FloatFormat, target: FloatFormat) -> bool:
+    """Whether subnormals stay subnormal, and the source's exponent fits above either fraction."""
+    return target.bias <= source.bias and (
+        target.fraction_bits <= source.fraction_bits or target.exponent_bits >= source.exponent_bits
+    )
+
+
+def _rebiased(size: Word, number: _Number, target: FloatFormat, rounding: str) -> Word:
+    """As `_repacked`, in fewer steps: the exponent stays in the word while it is rounded."""
+    first_normal = number.bias - target.bias + 1
+    capped = number.exponent.at_most(first_normal)
+    size = size - (capped - 1 << number.point) << max(target.fraction_bits - number.point, 0)
+    dropped = first_normal + max(number.point - target.fraction_bits, 0) - capped
+    return _rounded(size, dropped, number.sign, rounding)
+
+
+def _encoded(size: Word, number: _Number, target: FloatFormat, how: Conversion) -> Word:
+    """A rounded size with overflow, Inf, NaN and the sign, as the target's encoding has them."""
+    beyond = target.largest if how.saturate else target.beyond
+    size = size.at_most(_by_direction(number.sign, how.rounding, beyond, target.largest))
     size = where(number.infinite, beyond, size)
     size = where(number.nan, target.nan or 0, size)
 
@@ -151,6 +171,8 @@ def _to_float(number: _Number, target: FloatFormat, rounding: str, saturate: boo
 
 def _rounded(significand: Word, dropped: Word, sign: Word, rounding: str) -> Word:
     """`significand / 2^dropped`, rounded. The two spare bits make a clamped count harmless."""
+    if not dropped.high:
+        return significand
     almost_one = (significand.of(1) << dropped) - 1
     if rounding == "nearest-even":
         nudge = almost_one + (significand >> dropped & 1) >> 1

@@ -5,6 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 
 # Enough values to repay starting a thread, and few enough that no thread is left with a long tail.
@@ -42,9 +43,13 @@ def in_parts(size: int, work: Callable[[slice], None]) -> None:
             except BaseException as failure:
                 failures.append(failure)
 
-    others = [threading.Thread(target=drain) for _ in range(min(_count, len(parts)) - 1)]
-    for thread in others:
-        thread.start()
+    others = []
+    # At exit, or at the system's limit, no thread can start; the work is then all the caller's.
+    with suppress(RuntimeError):
+        for _ in range(min(_count, len(parts)) - 1):
+            thread = threading.Thread(target=drain)
+            thread.start()
+            others.append(thread)
     drain()
     for thread in others:
         thread.join()

@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """Position 0 is the input word, each step fills the next position, and the last is the result."""
+    """Position 0 is the input word, each step fills the next, and the last is the result."""
 
     width: int
     steps: tuple[Step, ...]

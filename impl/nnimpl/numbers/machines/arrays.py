@@ -1,6 +1,7 @@
 """The kernel on numpy arrays, for inputs too small to repay compiling."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def _leading_zeros(words: np.ndarray) -> np.ndarray:
     return counts.astype(words.dtype)
 
 
-_OPERATIONS: dict[Primitive, Callable[..., np.ndarray]] = {
+_OPERATIONS: dict[Primitive, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
     "and": np.bitwise_and,
@@ -41,7 +42,8 @@ class _Arrays:
         return np.array(value, self.lane)
 
     def apply(self, primitive: Primitive, *operands: np.ndarray) -> np.ndarray:
-        return _OPERATIONS[primitive](*operands)
+        result: np.ndarray = _OPERATIONS[primitive](*operands)
+        return result
 
 
 def run(program: Program, words: np.ndarray, results: np.ndarray) -> None:

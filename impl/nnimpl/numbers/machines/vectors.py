@@ -12,6 +12,10 @@ from nnimpl.numbers.threads import in_parts
 from nnimpl.numbers.words import Primitive, Printer, Program
 
 LANES = 32
+# The processor's own prefetcher stops at each page's end, and the kernel leaves it too few loads.
+_PREFETCH_BYTES = 4096
+# A cast that touches more than this would push its own results out of the cache anyway.
+_STREAM_BYTES = 1 << 24
 
 # A fork waits for a compilation to end, or the child would inherit LLVM's locks held.
 _compiling = threading.RLock()
@@ -33,51 +37,75 @@ class _Instructions(Printer):
         return "%" + super().apply(primitive, *operands)
 
 
-def _assembly(program: Program, source_bits: int, target_bits: int) -> str:
-    """A loop over `count` words, at least LANES. Its last round overlaps the one before."""
-    lane = f"i{program.width}"
-    vector, suffix = f"<{LANES} x {lane}>", f"v{LANES}{lane}"
-    plain: dict[Primitive, str] = {"add": "add", "sub": "sub", "and": "and", "or": "or"}
-    plain |= {"xor": "xor", "shl": "shl", "shr": "lshr"}
-    templates = {key: f"%{{name}} = {code} V {{0}}, {{1}}" for key, code in plain.items()}
-    templates["min"] = f"%{{name}} = call V @llvm.umin.{suffix}(V {{0}}, V {{1}})"
-    templates["max"] = f"%{{name}} = call V @llvm.umax.{suffix}(V {{0}}, V {{1}})"
-    templates["clz"] = f"%{{name}} = call V @llvm.ctlz.{suffix}(V {{0}}, i1 false)"
-    templates["if_less"] = (
-        "%{name}.less = icmp ult V {0}, {1}\n"
-        f"%{{name}} = select <{LANES} x i1> %{{name}}.less, V {{2}}, V {{3}}"
-    )
-    printer = _Instructions(templates, lambda value: f"splat ({lane} {value})")
+def _steps(program: Program) -> str:
+    """Instructions that take `%word` to `%result`. V stands for the vector type."""
+    templates: dict[Primitive, str] = {
+        "add": "%{name} = add V {0}, {1}",
+        "sub": "%{name} = sub V {0}, {1}",
+        "and": "%{name} = and V {0}, {1}",
+        "or": "%{name} = or V {0}, {1}",
+        "xor": "%{name} = xor V {0}, {1}",
+        "shl": "%{name} = shl V {0}, {1}",
+        "shr": "%{name} = lshr V {0}, {1}",
+        "min": "%{name} = call V @llvm.umin(V {0}, V {1})",
+        "max": "%{name} = call V @llvm.umax(V {0}, V {1})",
+        "clz": "%{name} = call V @llvm.ctlz(V {0}, i1 false)",
+        "if_less": "%{name}.less = icmp ult V {0}, {1}\n"
+        f"%{{name}} = select <{LANES} x i1> %{{name}}.less, V {{2}}, V {{3}}",
+    }
+    printer = _Instructions(templates, lambda value: f"splat (i{program.width} {value})")
     result = program.run(printer, "%word")
-    body = "\n".join(printer.statements)
-    return f"""
-        declare V @llvm.umin.{suffix}(V, V)
-        declare V @llvm.umax.{suffix}(V, V)
-        declare V @llvm.ctlz.{suffix}(V, i1)
+    return "\n".join([*printer.statements, f"%result = bitcast V {result} to V"])
 
-        define void @convert(ptr noalias %words, ptr noalias %results, i64 %count) nounwind {{
+
+def _assembly(program: Program, source_bits: int, target_bits: int) -> str:
+    """A loop over `count` words, at least LANES of them.
+
+    Rounds overlap in place of scalar loops: the second steps back to an aligned address, and the
+    last steps back to end with the arrays. If `stream` is 1, aligned stores go around the cache.
+    """
+    stored, alignment = f"<{LANES} x i{target_bits}> %stored", min(LANES * target_bits // 8, 64)
+    prefetches = "\n".join(
+        f"%soon{line} = getelementptr i8, ptr %from, i64 {_PREFETCH_BYTES + line}\n"
+        f"call void @llvm.prefetch(ptr %soon{line}, i32 0, i32 3, i32 1)"
+        for line in range(0, LANES * source_bits // 8, 64)
+    )
+    return f"""
+        define void @convert(ptr %words, ptr %results, i64 %count, i64 %stream) nounwind {{
         entry:
             %last = sub i64 %count, {LANES}
             br label %loop
         loop:
-            %at = phi i64 [0, %entry], [%next, %loop]
+            %at = phi i64 [0, %entry], [%next, %advance]
             %from = getelementptr i{source_bits}, ptr %words, i64 %at
+            {prefetches}
             %loaded = load <{LANES} x i{source_bits}>, ptr %from, align 1
             {_resize("word", "loaded", source_bits, program.width)}
-            {body}
-            %result = bitcast V {result} to V
+            {_steps(program)}
             {_resize("stored", "result", program.width, target_bits)}
             %to = getelementptr i{target_bits}, ptr %results, i64 %at
-            store <{LANES} x i{target_bits}> %stored, ptr %to, align 1
-            %ahead = add i64 %at, {LANES}
-            %whole = icmp ult i64 %ahead, %last
-            %next = select i1 %whole, i64 %ahead, i64 %last
+            %address = ptrtoint ptr %to to i64
+            %skew = urem i64 %address, {alignment}
+            %streaming = icmp ult i64 %skew, %stream
+            br i1 %streaming, label %around, label %through
+        around:
+            store {stored}, ptr %to, align {alignment}, !nontemporal !{{i32 1}}
+            br label %advance
+        through:
+            store {stored}, ptr %to, align 1
+            br label %advance
+        advance:
+            %back = udiv i64 %skew, {target_bits // 8}
+            %stride = sub i64 {LANES}, %back
+            %ahead = add i64 %at, %stride
+            %next = call i64 @llvm.umin(i64 %ahead, i64 %last)
             %done = icmp eq i64 %at, %last
             br i1 %done, label %exit, label %loop
         exit:
+            fence seq_cst
             ret void
         }}
-    """.replace("V", vector)
+    """.replace("V", f"<{LANES} x i{program.width}>")
 
 
 class _Loop:
@@ -91,11 +119,11 @@ class _Loop:
         )
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), processor)
         self._engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, *[ctypes.c_uint64] * 2)
         self._function = signature(self._engine.get_function_address("convert"))
 
-    def __call__(self, words: np.ndarray, results: np.ndarray) -> None:
-        self._function(words.ctypes.data, results.ctypes.data, words.size)
+    def __call__(self, words: np.ndarray, results: np.ndarray, stream: bool) -> None:
+        self._function(words.ctypes.data, results.ctypes.data, words.size, stream)
 
 
 @lru_cache(maxsize=256)
@@ -110,4 +138,5 @@ def run(program: Program, words: np.ndarray, results: np.ndarray) -> None:
         raise ValueError(f"the compiled loop needs contiguous arrays of one size, {LANES} or more")
     with _compiling:
         loop = _compiled(program, 8 * words.itemsize, 8 * results.itemsize)
-    in_parts(words.size, lambda part: loop(words[part], results[part]))
+    stream = words.nbytes + results.nbytes > _STREAM_BYTES
+    in_parts(words.size, lambda part: loop(words[part], results[part], stream))

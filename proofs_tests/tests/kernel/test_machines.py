@@ -1,0 +1,91 @@
+"""The proof is about Z3's reading of a program, so every other machine must read it the same."""
+
+from itertools import product
+from typing import get_args
+
+import numpy as np
+import pytest
+import z3
+
+from nncheck.proofs.kernel.bitvectors import BitVectors
+from nnimpl.numbers.formats import FORMATS, word_dtype
+from nnimpl.numbers.kernel import Conversion
+from nnimpl.numbers.machines import arrays, integers, vectors
+from nnimpl.numbers.words import Primitive, Program, Step, record, where
+
+
+def on_every_machine(program, inputs, source_bits, target_bits):
+    words = np.resize(np.array(inputs, word_dtype(source_bits)), max(len(inputs), vectors.LANES))
+    answers = [list(map(integers.function_of(program), inputs))]
+    for machine in (arrays, vectors):
+        results = np.empty(words.size, word_dtype(target_bits))
+        machine.run(program, words, results)
+        answers.append(results[: len(inputs)].tolist())
+    word = z3.BitVec("word", source_bits)
+    term = BitVectors(program.width).result(program, word, target_bits)
+    given = (z3.substitute(term, (word, z3.BitVecVal(value, source_bits))) for value in inputs)
+    return [*answers, [z3.simplify(closed).as_long() for closed in given]]
+
+
+@pytest.mark.parametrize(("primitive", "width"), list(product(get_args(Primitive), (32, 64))))
+def test_the_machines_agree_on_each_primitive_at_its_edges(primitive, width):
+    top = 1 << width - 1
+    edges = [0, 1, 2, width - 1, top >> width // 2, top - 1, top, top + 1, 2 * top - 1]
+    if primitive == "clz":
+        inputs = [0, *(word for bit in range(width) for word in (1 << bit, (2 << bit) - 1))]
+        cases = [((Step("clz", (0,)),), inputs)]
+    else:
+        counts, branches = [0, 1, width // 2, width - 1], (0, 1) * (primitive == "if_less")
+        shifts = primitive in ("shl", "shr")
+        # The word is the left operand of a constant, and then the right.
+        cases = [
+            ((Step("constant", (value,)), Step(primitive, operands + branches)), inputs)
+            for operands, values, inputs in [
+                ((0, 1), counts if shifts else [0, top, 2 * top - 1], edges),
+                ((1, 0), [1, top - 1, 2 * top - 1], counts if shifts else edges),
+            ]
+            for value in values
+        ]
+    for steps, inputs in cases:
+        first, *others = on_every_machine(Program(width, steps), inputs, width, width)
+        assert others == [first] * 3, steps
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("float64", "float8_e4m3fnuz"),
+        ("float32", "float16"),
+        ("float8_e4m3fn", "float64"),
+        ("int64", "bfloat16"),
+        ("float16", "int32"),
+        ("int8", "uint64"),
+    ],
+)
+def test_the_machines_agree_on_whole_programs(source, target):
+    how = Conversion(FORMATS[source], FORMATS[target])
+    words = np.random.default_rng(1).integers(0, 1 << how.source_bits, 100, np.uint64).tolist()
+    first, *others = on_every_machine(how.program, words, how.source_bits, how.target_bits)
+    assert others == [first] * 3
+
+
+def test_a_recorded_shift_never_reaches_the_width():
+    shifted = integers.function_of(record(lambda word: word.of(1) << word, 32, 32))
+    assert [shifted(count) for count in (30, 31, 32, 2**32 - 1)] == [2**30, 2**31, 2**31, 2**31]
+
+
+def test_steps_that_the_bounds_decide_are_dropped():
+    program = record(lambda word: where(word < 256, word.at_most(300) & 0xFFF, word + 1), 32, 8)
+    assert program.steps == ()
+
+
+def test_a_kernel_that_branches_on_its_data_is_refused():
+    with pytest.raises(TypeError, match="cannot branch"):
+        record(lambda word: word if word < 1 else word + 1, 32, 32)
+
+
+def test_the_compiled_loop_refuses_arrays_that_it_would_overrun():
+    program = Conversion(FORMATS["float32"], FORMATS["float16"]).program
+    for words, results in [(64, 63), (vectors.LANES - 1, vectors.LANES - 1)]:
+        with pytest.raises(ValueError, match="one size"):
+            vectors.run(program, np.zeros(words, np.uint32), np.zeros(results, np.uint16))
