@@ -5,9 +5,10 @@ import os
 
 from nnimpl.tensors.devices import Backend, find_backend
 
-__all__ = ["DEVICE_VARIABLE", "describe", "has_gpu", "open_backend"]
+__all__ = ["DEVICE_VARIABLE", "describe", "has_gpu", "open_backend", "start_anywhere"]
 
 DEVICE_VARIABLE = "NNIMPL_METAL_DEVICE"
+_default_choice = "gpu"
 
 
 def has_gpu() -> bool:
@@ -21,7 +22,7 @@ def has_gpu() -> bool:
 
 def open_backend() -> Backend:
     """Start the device. nnimpl calls this until it has succeeded once."""
-    choice = os.environ.get(DEVICE_VARIABLE) or "gpu"
+    choice = os.environ.get(DEVICE_VARIABLE) or _default_choice
     if choice not in ("gpu", "cpu"):
         raise RuntimeError(f"{DEVICE_VARIABLE} must be 'gpu' or 'cpu', not {choice!r}")
     if importlib.util.find_spec("mlx") is None:
@@ -41,3 +42,10 @@ def open_backend() -> Backend:
 def describe() -> str:
     """One line that says which MLX device runs. Starts it, so it can raise as `.metal()` does."""
     return str(find_backend("metal"))
+
+
+def start_anywhere() -> str:
+    """For tests and benchmarks: start on the Apple GPU if there is one, else on MLX's CPU."""
+    global _default_choice
+    _default_choice = "gpu" if has_gpu() else "cpu"
+    return describe()

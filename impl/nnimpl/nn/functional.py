@@ -36,7 +36,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` that `input` numbers. The row `padding_idx` gets no gradient."""
-    dispatch.common_backend([input, weight])
+    dispatch.require_tensors("embedding", input, weight)
     if weight.ndim != 2:
         raise RuntimeError(f"an embedding table has 2 dimensions, not the shape {weight.shape}")
     if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):

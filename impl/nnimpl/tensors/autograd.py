@@ -83,6 +83,11 @@ class Edge(NamedTuple):
     @staticmethod
     def to(tensor: Tensor) -> Edge:
         target = tensor if tensor._node is None else tensor._node
+        if isinstance(target, Node) and target.age < tensor._storage.rewritten:
+            raise RuntimeError(
+                "this tensor was changed through one of its views, which gradients cannot follow; "
+                "assign with tensor[index] = value, or use the operation that returns a new tensor"
+            )
         return Edge(target, tensor._output, tensor.shape, tensor._dtype, tensor._storage.backend)
 
     def fit(self, gradient: Tensor) -> Tensor:
@@ -117,6 +122,17 @@ class Node:
         result._node, result._output, result._requires_grad = self, output, True
         return result
 
+    def views(self, source: Tensor, result: Tensor, output: int = 0) -> Tensor:
+        """Produce a result that shares the storage of `source`."""
+        source._storage.has_views = True
+        source._storage.holds_viewed_leaf |= source._node is None
+        return self.produces(result, output)
+
+    def rewrites(self, target: Tensor) -> Tensor:
+        """Produce new values in `target`, which leaves the graphs of its views out of date."""
+        target._storage.rewritten = self.age
+        return self.produces(target)
+
     def usable_pullback(self) -> Pullback:
         if self.pullback is None:
             raise RuntimeError("backward has already freed this graph; pass retain_graph=True")
@@ -146,10 +162,8 @@ def intercept(tensors: Sequence[Tensor], callback: Pullback) -> tuple[Tensor, ..
     if not wanted(*tensors):
         return tuple(tensors)
     node = Node(tensors, callback, outputs=len(tensors))
-    for tensor in tensors:
-        tensor._storage.has_views |= tensor._requires_grad
     return tuple(
-        node.produces(tensor.detach(), output) if tensor._requires_grad else tensor
+        node.views(tensor, tensor.detach(), output) if tensor._requires_grad else tensor
         for output, tensor in enumerate(tensors)
     )
 

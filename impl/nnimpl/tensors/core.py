@@ -41,7 +41,7 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        return self._layout.shape
+        return self._layout.shape  # type: ignore[no-any-return]
 
     @property
     def ndim(self) -> int:

@@ -63,7 +63,10 @@ class Storage(ABC):
     whole: Layout
     is_fake = False
     version = 0  # changes at each write, so that backward can tell when a saved value has gone
+    # What autograd needs in order to follow a write, or to refuse it.
     has_views = False
+    holds_viewed_leaf = False
+    rewritten = -1  # the age of the last node that recorded a write
 
     @abstractmethod
     def read(self, layout: Layout) -> Array:

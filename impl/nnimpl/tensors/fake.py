@@ -1,7 +1,5 @@
 """The storage of a tensor that has a shape, a dtype and a device, but no values."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from nnimpl.numbers.dtypes import DType
@@ -17,15 +15,27 @@ class FakeStorage(Storage):
         self.backend = backend
         self.label = label
 
-    def refuse(self) -> NoReturn:
-        subject = f"the slot {self.label!r}" if self.label else "this tensor"
-        raise RuntimeError(
-            f"{subject} (shape {self.whole.shape}) holds no storage, so it has no values; "
+    def read(self, layout: Layout) -> Array:
+        raise NoStorageError(self)
+
+    def write(self, layout: Layout, values: Array) -> None:
+        raise NoStorageError(self)
+
+
+class NoStorageError(RuntimeError):
+    """Worded only when shown, so that an enclosing module can still improve the label."""
+
+    def __init__(self, storage: FakeStorage) -> None:
+        super().__init__(storage)
+        self.storage = storage
+
+    def __str__(self) -> str:
+        label, shape = self.storage.label, self.storage.whole.shape
+        subject = f"the slot {label!r}" if label else "this tensor"
+        return (
+            f"{subject} (shape {shape}) holds no storage, so it has no values; "
             "fill it with load_state_dict or init_weights first"
         )
 
-    def read(self, layout: Layout) -> Array:
-        self.refuse()
-
-    def write(self, layout: Layout, values: Array) -> None:
-        self.refuse()
+    def __reduce__(self) -> tuple[object, ...]:
+        return RuntimeError, (str(self),)

@@ -41,11 +41,11 @@ def recorded(target: Tensor, *sources: object) -> bool:
     tensors = (source for source in sources if isinstance(source, core.Tensor))
     if not autograd.wanted(target, *tensors) or not autograd.differentiable(target._dtype):
         return False
-    if target._requires_grad and target._node is None:
+    if target._requires_grad and (target._node is None or target._storage.holds_viewed_leaf):
         raise RuntimeError("a leaf that requires a gradient can be written only under no_grad()")
-    if target._storage.has_views:
+    if target._node is None and target._storage.has_views:
         raise RuntimeError(
-            "gradients cannot follow a write to a tensor that has views or is one; "
+            "gradients cannot follow a write into a constant that has views or is one; "
             "clone it first, or use the operation that returns a new tensor"
         )
     return True
@@ -58,10 +58,9 @@ def copy_(self: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     require_broadcast(source.shape, self.shape)
     conversion.warn_if_imaginary_lost(source._dtype, self._dtype)
     in_graph = recorded(self, source)
+    node = autograd.Node([self, source], lambda g: [g.clone().zero_(), g]) if in_graph else None
     overwrite(self, source)
-    if in_graph:
-        autograd.Node([self, source], lambda g: [g.clone().zero_(), g]).produces(self)
-    return self
+    return self if node is None else node.rewrites(self)
 
 
 def fill_(self: Tensor, value: complex | Tensor) -> Tensor:

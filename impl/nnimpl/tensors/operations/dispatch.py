@@ -76,9 +76,17 @@ def fractional(*operands: Any) -> DType:
     return dtype if category(dtype) >= FLOATING else dtypes.float32
 
 
+def require_tensors(name: str, *tensors: Tensor | None) -> None:
+    """A layer takes tensors on one device, and None for those it can do without."""
+    for tensor in tensors:
+        if not isinstance(tensor, core.Tensor | None):
+            raise TypeError(f"{name} takes tensors, not {type(tensor).__name__}")
+    common_backend(tensors)
+
+
 def same_dtype(name: str, *tensors: Tensor | None) -> DType:
     """The one dtype of a layer's operands: a mixture there is a mistake, not a request."""
-    common_backend(tensors)
+    require_tensors(name, *tensors)
     found = list(dict.fromkeys(tensor._dtype for tensor in tensors if tensor is not None))
     if len(found) != 1:
         raise RuntimeError(f"{name} needs one dtype, but got {found[0]} and {found[1]}")

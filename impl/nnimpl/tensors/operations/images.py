@@ -206,7 +206,7 @@ def max_pool2d(
         y = backend.copy(functools.reduce(xp.maximum, taps))
 
         def partial(gradient: Array) -> Array:
-            winner = xp.stack(taps).argmax(axis=0)
+            winner = xp.stack(taps).argmax(axis=0) if x.size else taps[0]
 
             def part(row: int, column: int) -> Array:
                 return xp.where(winner == row * sweep.kernel[1] + column, gradient, 0)

@@ -28,7 +28,8 @@ def _parts(tensor: Tensor, index: Any) -> tuple[tuple[Any, ...], bool]:
         if isinstance(part, slice) and part.step is not None and part.step <= 0:
             raise ValueError("the step of a slice must be positive")
         is_view &= type(part) in (int, slice, type(None), type(...)) or isinstance(part, np.integer)
-        parts.append(part)
+        # A copy, since backward may use the index after its owner has changed it.
+        parts.append(part.copy() if isinstance(part, np.ndarray | list) else part)
     # The ellipsis makes numpy answer with a 0-d view where it would have read a scalar.
     return (*parts, *([] if any(part is ... for part in parts) else [...])), is_view
 
@@ -100,22 +101,21 @@ def put(self: Tensor, index: Any, value: Tensor | complex) -> None:
     if not isinstance(value, core.Tensor):
         value = literals.host_tensor(literals.as_array(value, self._dtype))
     conversion.warn_if_imaginary_lost(value._dtype, self._dtype)
-    in_graph = writing.recorded(self, value)
-    if is_view:
-        part = core.over(self._storage, self._layout[parts], self._dtype)
-        writing.require_broadcast(value.shape, part.shape)
-        writing.overwrite(part, value)
-    else:
-        parts = tuple(np.array(x) if isinstance(x, np.ndarray | list) else x for x in parts)
-        _scatter(self, _positions(self.shape, parts), value)
 
     def split(gradient: Tensor) -> list[Tensor | None]:
         rest = gradient.clone()
         put(rest, parts, 0)
         return [rest, get(gradient, parts)]
 
-    if in_graph:
-        autograd.Node([self, value], split).produces(self)
+    node = autograd.Node([self, value], split) if writing.recorded(self, value) else None
+    if is_view:
+        part = core.over(self._storage, self._layout[parts], self._dtype)
+        writing.require_broadcast(value.shape, part.shape)
+        writing.overwrite(part, value)
+    else:
+        _scatter(self, _positions(self.shape, parts), value)
+    if node is not None:
+        node.rewrites(self)
 
 
 def _scatter(target: Tensor, positions: Layout, source: Tensor) -> None:

@@ -18,6 +18,7 @@ def _reduce(losses: Tensor, reduction: str, mass: Tensor | int) -> Tensor:
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    dispatch.require_tensors("mse_loss", input, target)
     if input.shape != target.shape:
         message = f"mse_loss broadcasts an input of {input.shape} with a target of {target.shape}"
         warnings.warn(message, stacklevel=2)
@@ -37,7 +38,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """Logits (n, classes, ...) or (classes,), against class numbers or probabilities."""
-    dispatch.common_backend([input, target, weight])
+    dispatch.require_tensors("cross_entropy", input, target, weight)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must lie from 0 to 1, not {label_smoothing}")
     if not input.ndim:

@@ -11,7 +11,7 @@ from nnimpl.tensors.operations.views import Sizes, as_shape
 
 def _widened(name: str, input: Tensor, shape: Shape, *others: Tensor | None) -> Tensor:
     """The input in its working dtype, once the layer's tensors are known to suit it."""
-    dispatch.common_backend([input, *others])
+    dispatch.require_tensors(name, input, *others)
     dispatch.require_floating(name, input.dtype)
     wide = dispatch.working(input.dtype)
     for other in others:

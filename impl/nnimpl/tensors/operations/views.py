@@ -45,7 +45,7 @@ def alias(source: Tensor, layout: Layout, undo: Callable[[Tensor, Shape], Tensor
     result = core.over(storage, layout, source._dtype)
     if source._requires_grad and autograd.mode.recording:
         shape = source.shape
-        autograd.Node([source], lambda gradient: [undo(gradient, shape)]).produces(result)
+        autograd.Node([source], lambda gradient: [undo(gradient, shape)]).views(source, result)
     return result
 
 
