@@ -31,11 +31,13 @@ class Aspect(Flag):
     RESULT = auto()  # what it returns, and what its hooks saw
     WARNING = auto()
     SLOTS = auto()  # which names a module or checkpoint holds, and where
+    HOME = auto()  # a name in two registries, or reading that disagrees with the registry
     ORDER = auto()
     IDENTITY = auto()
     SHARING = auto()
     TYPE = auto()  # a tensor's class, dtype, shape and device
     VALUES = auto()
+    DRAW = auto()  # random values that should repeat, or should differ
     FLAGS = auto()  # training, requires_grad
     GRADIENT = auto()
     METADATA = auto()

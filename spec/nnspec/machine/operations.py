@@ -1,0 +1,415 @@
+"""The operations that a program is made of.
+
+Objects are named by handles such as `m0`. An optional argument that is `None` is not passed, so the
+backend's own default is under test. `into` names the handle that receives the result.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, dataclass_transform
+
+Handle = Annotated[str, "handle"]
+Operand = Handle | int | None  # an object, a plain Python value, or None
+Bits = Annotated[int, "word"]  # a scalar's bit pattern
+Dtype = Annotated[str, "dtype"]
+Shape = tuple[int, ...]
+
+
+@dataclass_transform(frozen_default=True)
+class Op:
+    """Each subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+# Making objects
+
+
+class NewModule(Op):
+    """A module of the test vocabulary.
+
+    A `Node` calls each `Node` child in turn and multiplies by `gain`. A `Stateful` node has extra
+    state. A `Migrating` node has version 2, and renames the key `b` of older checkpoints to `a`.
+    """
+
+    into: Handle
+    kind: Literal["Node", "Stateful", "Migrating"] = "Node"
+    extra: int = 0
+    extra_repr: str = ""
+
+
+class NewLinear(Op):
+    into: Handle
+    inputs: int | None  # None makes a LazyLinear
+    outputs: int = 1
+    bias: bool = True
+    device: str = "cpu"
+
+
+class NewTensor(Op):
+    """Row-major words, two for each complex element. Without words, a storage-free tensor."""
+
+    into: Handle
+    dtype: Dtype
+    shape: Shape
+    words: tuple[Bits, ...] | None
+    parameter: bool = False
+    requires_grad: bool = False
+    device: str = "cpu"
+
+
+class NewCheckpoint(Op):
+    """An empty plain dict."""
+
+    into: Handle
+
+
+# Names
+
+
+class SetAttr(Op):
+    module: Handle
+    name: str
+    value: Operand
+
+
+class GetAttr(Op):
+    module: Handle
+    name: str
+    into: Handle | None = None
+
+
+class DelAttr(Op):
+    module: Handle
+    name: str
+
+
+class TryName(Op):
+    """On a new module, assign a parameter or a child under an awkward name.
+
+    The result is whether the module is still sound: it refused, or it reads the value back and
+    loads its own `state_dict`.
+    """
+
+    name: str
+    child: bool = False
+
+
+class Register(Op):
+    module: Handle
+    method: Literal["register_parameter", "register_buffer", "add_module", "register_module"]
+    name: str | int
+    value: Operand
+    persistent: bool | None = None
+
+
+class Walk(Op):
+    module: Handle
+    method: Literal[
+        "parameters",
+        "named_parameters",
+        "buffers",
+        "named_buffers",
+        "children",
+        "named_children",
+        "modules",
+        "named_modules",
+    ]
+    prefix: str | None = None
+    recurse: bool | None = None
+    remove_duplicate: bool | None = None
+    memo: Handle | None = None  # a module that counts as seen already
+
+
+class Lookup(Op):
+    module: Handle
+    method: Literal["get_submodule", "get_parameter", "get_buffer"]
+    path: str
+    into: Handle | None = None
+
+
+# Checkpoints
+
+
+class StateDict(Op):
+    module: Handle
+    into: Handle
+    destination: Handle | None = None
+    prefix: str | None = None
+    keep_vars: bool | None = None
+
+
+class Load(Op):
+    module: Handle
+    checkpoint: Operand
+    strict: bool | None = None
+    assign: bool | None = None
+
+
+class SetEntry(Op):
+    checkpoint: Handle
+    key: str
+    value: Operand
+
+
+class DropEntry(Op):
+    checkpoint: Handle
+    key: str
+
+
+class GetEntry(Op):
+    checkpoint: Handle
+    key: str
+    into: Handle
+
+
+class SwapEntries(Op):
+    checkpoint: Handle
+    key: str
+    other: str
+
+
+class ThroughFile(Op):
+    """Save a checkpoint to a file and load it again."""
+
+    checkpoint: Handle
+    into: Handle
+
+
+# Casts and moves
+
+
+class To(Op):
+    module: Handle
+    dtype: Dtype | None = None
+    device: str | None = None
+    like: Operand = None  # a tensor to match; a plain value is a malformed call
+    keywords: bool = False
+    non_blocking: bool | None = None
+
+
+class Shorthand(Op):
+    module: Handle
+    method: Literal["half", "float", "double", "bfloat16", "cpu", "metal"]
+
+
+class Type(Op):
+    """`type()`, given the dtype itself, its legacy name, or one of three malformed spellings."""
+
+    module: Handle
+    dtype: Dtype
+    spelling: Literal["dtype", "legacy", "legacy-metal", "bare-name", "class", "number"] = "dtype"
+
+
+class ToEmpty(Op):
+    module: Handle
+    device: str | None = None
+    recurse: bool | None = None
+
+
+class ShareMemory(Op):
+    module: Handle
+
+
+class Compile(Op):
+    module: Handle
+    mode: str | None = None
+
+
+# Modes and gradients
+
+
+class Train(Op):
+    module: Handle
+    mode: bool | str | None = None
+
+
+class Eval(Op):
+    module: Handle
+
+
+class Apply(Op):
+    """`apply` with a function that logs its argument."""
+
+    module: Handle
+
+
+class RequiresGrad(Op):
+    module: Handle
+    flag: bool | None = None
+
+
+class ZeroGrad(Op):
+    module: Handle
+    set_to_none: bool | None = None
+
+
+class Backward(Op):
+    """`tensor.sum().backward()`."""
+
+    tensor: Handle
+
+
+class SetGrad(Op):
+    tensor: Handle
+    source: Handle
+
+
+# Tensors
+
+
+class View(Op):
+    tensor: Handle
+    into: Handle
+    transposed: bool = False
+
+
+class Write(Op):
+    """`tensor.copy_(source)`, outside autograd."""
+
+    tensor: Handle
+    source: Handle
+
+
+class Add(Op):
+    tensor: Handle
+    other: Handle
+
+
+# Calls and hooks
+
+HookKind = Literal[
+    "forward_pre",
+    "forward",
+    "full_backward_pre",
+    "full_backward",
+    "backward",
+    "load_state_dict_pre",
+    "load_state_dict_post",
+]
+Action = Literal[
+    "log", "replace", "raise", "remove", "add", "rename", "missing", "unexpected", "error", "scrawl"
+]
+
+
+class AddHook(Op):
+    """`register_<kind>_hook`, with a hook that logs what it sees and then does its action."""
+
+    module: Handle
+    into: Handle
+    kind: HookKind
+    action: Action = "log"
+    removes: Handle | None = None
+    prepend: bool | None = None
+    with_kwargs: bool | None = None
+    always_call: bool | None = None
+
+
+class RemoveHook(Op):
+    hook: Handle
+
+
+class Call(Op):
+    """Call a `Node` on the value 1, and give its output and, after `backward`, its gradient."""
+
+    module: Handle
+    gain: int | None = None
+    fail: bool | None = None
+    backward: bool = False
+    device: str = "cpu"
+
+
+class CallBase(Op):
+    """Call a bare `Module`."""
+
+
+class CallLinear(Op):
+    """Call a layer that was made lazy on one row of ones, and give the output's shape."""
+
+    module: Handle
+    inputs: int
+
+
+class HasUninitialized(Op):
+    module: Handle
+
+
+class Copy(Op):
+    module: Handle
+    into: Handle
+    method: Literal["deepcopy", "pickle"] = "deepcopy"
+
+
+class Repr(Op):
+    module: Handle
+
+
+# Weight initialisation
+
+
+@dataclass(frozen=True)
+class InitSpec:
+    """Its numbers are float64 words."""
+
+    kind: Literal["zeros", "ones", "constant", "normal"] = "zeros"
+    value: Bits = 0  # the constant, or the mean
+    stddev: Bits = 0
+    reinit_materialized: bool = False
+    overrides: tuple[tuple[str, "InitSpec"], ...] = ()
+
+
+class InitWeights(Op):
+    module: Handle
+    spec: InitSpec
+    seed: int = 0
+
+
+# Scalars
+
+
+class Cast(Op):
+    source: Dtype
+    target: Dtype
+    words: tuple[Bits, ...]
+    rounding: Literal["nearest-even", "nearest-away", "toward-zero", "up", "down"] | None = None
+    saturate: bool | None = None
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A TorchLean scalar type: a native or configured format, or complex pairs of one."""
+
+    format: Dtype
+    native: bool = False
+    complex: bool = False
+
+
+class Tag(Op):
+    scalar: Scalar
+
+
+class Encode(Op):
+    scalar: Scalar
+    words: tuple[Bits, ...]  # one, or two for a complex scalar
+
+
+class Decode(Op):
+    scalar: Scalar
+    json: str
+
+
+class CheckedWord(Op):
+    width: int
+    json: str
+
+
+class ReadJson(Op):
+    scalar: Scalar
+    shapes: tuple[Shape, ...]
+    json: str
+
+
+class ReadStream(Op):
+    shapes: tuple[Shape, ...]
+    hex: str

@@ -1,0 +1,1 @@
+"""The rules of `Module`, one topic a file."""

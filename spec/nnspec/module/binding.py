@@ -1,0 +1,255 @@
+"""What a slot does with the value that a load offers it."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Ref, Tensor, Value, Words, as_stored
+from nnspec.machine.world import World, require
+from nnspec.module.tree import (
+    TENSOR_HOMES,
+    modules_below,
+    require_plain_buffers,
+    substitute,
+    tensors_in,
+)
+from nnspec.numbers.words import Loose
+from nnspec.tensors import HAS_NO_VALUES, converted, is_inexact
+
+OBJECT = Aspect.IDENTITY | Aspect.SHARING
+
+COPIES = clause(
+    "load.copies-values",
+    Source.LAW,
+    "A load gives each slot every bit of the value under its key.",
+    Aspect.VALUES,
+)
+IN_PLACE = clause(
+    "load.in-place",
+    Source.LUCID,
+    "A plain load writes into the existing tensor: object, storage, flags and gradient stay, and "
+    "views show the new values.",
+    OBJECT | Aspect.FLAGS | Aspect.GRADIENT,
+)
+KEEPS_DTYPE = clause(
+    "load.keeps-dtype",
+    Source.LUCID,
+    "A plain load casts the value to the slot's dtype.",
+    Aspect.TYPE | Aspect.VALUES,
+)
+ACROSS_DEVICES = clause(
+    "device.load-across",
+    Source.LUCID,
+    "A plain load keeps the slot's device; with `assign=True` the slot takes the value's.",
+    Aspect.TYPE | Aspect.VALUES,
+)
+FROM_THE_START = clause(
+    "load.values-from-the-start",
+    Source.LAW,
+    "A slot gets the value that the checkpoint held when the call began, even if the checkpoint "
+    "shares storage with the module.",
+    Aspect.VALUES | Aspect.OUTCOME,
+)
+ASSIGNS = clause(
+    "load.assign",
+    Source.LUCID,
+    "With `assign=True` the slot becomes the loaded tensor, with its dtype and storage; a "
+    "parameter stays a Parameter.",
+    OBJECT | Aspect.TYPE | Aspect.GRADIENT | Aspect.SLOTS | Aspect.ORDER,
+)
+ASSIGN_KEEPS_FLAG = clause(
+    "load.assign-keeps-requires-grad",
+    Source.PYTORCH,
+    "An assigned parameter has the slot's `requires_grad`; an integer tensor for a slot that "
+    "requires grad is an error.",
+    Aspect.FLAGS | Aspect.OUTCOME,
+)
+ASSIGN_SPARES_CALLER = clause(
+    "load.assign-spares-caller",
+    Source.LAW,
+    "Assigning a Parameter whose `requires_grad` differs from the slot's does not change the "
+    "caller's Parameter.",
+    Aspect.IDENTITY,
+)
+KEEPS_TIES = clause(
+    "load.keeps-ties",
+    Source.LAW,
+    "Slots that were one object are one object after a load with `assign=True`.",
+    Aspect.IDENTITY,
+)
+TIE_CONFLICT = clause(
+    "load.tie-conflict",
+    Source.DECISION,
+    "Different values for tied slots are an error, or the last wins by profile.",
+    Aspect.OUTCOME | Aspect.VALUES,
+)
+WRONG_SHAPE = clause(
+    "load.wrong-shape",
+    Source.LUCID,
+    "A value of another shape is a RuntimeError, strict or not, copied or assigned.",
+    Aspect.OUTCOME,
+)
+ONE_ELEMENT = clause(
+    "load.one-element-into-scalar",
+    Source.LUCID,
+    "Shape `(1,)` for a 0-d slot is such an error, or is accepted by profile.",
+    Aspect.OUTCOME,
+)
+NOT_A_TENSOR = clause(
+    "load.not-a-tensor",
+    Source.PYTORCH,
+    "A value that is no tensor is a RuntimeError.",
+    Aspect.OUTCOME,
+)
+BINDS_STORAGE = clause(
+    "init.load-binds",
+    Source.DECISION,
+    "A load gives a storage-free slot storage of its own, and the slot stays the same object.",
+)
+MATERIALISES = clause(
+    "lazy.load-materialises",
+    Source.PYTORCH,
+    "Loading weights into a lazy layer turns its placeholders into those weights.",
+)
+STAYS_LAZY = clause(
+    "lazy.loads-own-state",
+    Source.LAW,
+    "A lazy layer loads its own `state_dict` before its first call, and stays lazy.",
+)
+
+
+class Offer(NamedTuple):
+    slot: Ref
+    source: Ref
+    tensor: Tensor  # the source, in the shape that the slot will have
+    words: Words | None  # read before any slot changed
+
+
+def accept(world: World, ref: Ref, value: Value, assign: bool) -> Offer | None:
+    """The offer of a value to a slot, or None if that is an error."""
+    slot, source = world.tensors[ref], world.as_tensor(value)
+    if source is None:
+        world.fire(NOT_A_TENSOR)
+        return None
+    if slot.placeholder or source.placeholder:
+        _require_fitting_placeholder(world, ref, source, assign)
+    elif (slot.shape, source.shape) == ((), (1,)):
+        world.fire(ONE_ELEMENT)
+        if not world.profile.scalar_accepts_one_element:
+            return None
+        require(not assign, "an assigned view of one element")
+        source = source._replace(shape=())
+    elif slot.shape != source.shape:
+        world.fire(WRONG_SHAPE)
+        return None
+    if source.storage is None:
+        require(not assign, "assigning a tensor without storage")
+        if slot.storage is not None:
+            world.fire(HAS_NO_VALUES)
+            return None
+    if assign and slot.requires_grad and not is_inexact(source.dtype):
+        world.fire(ASSIGN_KEEPS_FLAG)
+        return None
+    return Offer(ref, Ref(str(value)), source, world.words(source))
+
+
+def _require_fitting_placeholder(world: World, ref: Ref, source: Tensor, assign: bool) -> None:
+    slot = world.tensors[ref]
+    require(slot.placeholder, "a placeholder offered to a real slot")
+    if not source.placeholder:
+        # A placeholder's shape holds 0 for the size that it does not know yet.
+        sizes = zip(slot.shape, source.shape, strict=False)
+        fitting = len(slot.shape) == len(source.shape) and all(n and m in (0, n) for m, n in sizes)
+        require(fitting and source.storage, "weights that do not fit the lazy layer")
+        held = any(ref in checkpoint.entries.values() for checkpoint in world.checkpoints.values())
+        require(not (assign and (held or ref in world.handles.values())), "a replaced placeholder")
+
+
+def conflicts(world: World, offers: list[Offer], assign: bool) -> bool:
+    """Whether tied slots were given different values, and that is an error."""
+    found = False
+    for one, other in combinations(offers, 2):
+        left, right = world.tensors[one.slot], world.tensors[other.slot]
+        if one.slot == other.slot:
+            found |= _differ(world, one, other, assign)
+        elif left.storage is not None and left.storage == right.storage and not assign:
+            stored = as_stored(left, one.words or ()), as_stored(right, other.words or ())
+            agree = one.tensor.dtype == other.tensor.dtype and stored[0] == stored[1]
+            require(agree and _are_pinned(one, other), "two values for one storage")
+    world.fire(TIE_CONFLICT, found)
+    return found and not world.profile.last_tied_value_wins
+
+
+def _are_pinned(one: Offer, other: Offer) -> bool:
+    """Whether equal words stand for equal bits: two NaNs from two casts need not be."""
+    loose = any(isinstance(word, Loose) for word in one.words or ())
+    return one.tensor.storage == other.tensor.storage or not loose
+
+
+def _differ(world: World, one: Offer, other: Offer, assign: bool) -> bool:
+    require((one.words is None) == (other.words is None), "a value and no value for one slot")
+    if one.words is None or other.words is None:
+        return False
+    require(one.tensor.dtype == other.tensor.dtype, "two dtypes for tied slots")
+    if one.words == other.words and one.tensor.layout == other.tensor.layout:
+        require(_are_pinned(one, other), "values that may or may not be equal")
+        return False
+    require(all(isinstance(w, int) for w in one.words + other.words), "values that may be equal")
+    dtype = one.tensor.dtype if assign else world.tensors[one.slot].dtype
+    left, right = (converted(world, o.words or (), o.tensor.dtype, dtype) for o in (one, other))
+    certain = any(a != b and Loose.ANY not in (a, b) for a, b in zip(left, right, strict=True))
+    require(certain or one.words == other.words, "values that differ only before their cast")
+    return certain
+
+
+def bind(world: World, root: Ref, offers: list[Offer], assign: bool) -> None:
+    last = {offer.slot: offer for offer in offers}
+    if not assign:
+        for offer in last.values():
+            _copy(world, offer)
+        written = {world.tensors[slot].storage for slot in last}
+        world.fire(FROM_THE_START, any(_is_at_risk(world, offer, written) for offer in offers))
+        return
+    modules = modules_below(world, root)
+    require_plain_buffers(world, modules)
+    slots = tensors_in(world, modules, *TENSOR_HOMES)
+    substitute(world, modules, {slot: _assigned(world, offer) for slot, offer in last.items()})
+    world.fire(KEEPS_TIES, any(slots.count(slot) > 1 for slot in last))
+
+
+def _is_at_risk(world: World, offer: Offer, written: set[Ref | None]) -> bool:
+    """Whether the load overwrites the offer's storage with anything but the offer itself."""
+    slot, source = world.tensors[offer.slot], offer.tensor
+    is_own = (slot.storage, slot.layout) == (source.storage, source.layout)
+    return bool(offer.words) and source.storage in written and not is_own
+
+
+def _copy(world: World, offer: Offer) -> None:
+    slot, source = world.tensors[offer.slot], offer.tensor
+    if offer.words is None:
+        world.fire(STAYS_LAZY, slot.placeholder)
+        return
+    world.fire(IN_PLACE)
+    world.fire(COPIES, offer.words)
+    world.fire(KEEPS_DTYPE, slot.dtype != source.dtype)
+    world.fire(ACROSS_DEVICES, slot.device != source.device)
+    if slot.storage is None:
+        world.fire(MATERIALISES if slot.placeholder else BINDS_STORAGE)
+        world.tensors[offer.slot] = slot._replace(shape=source.shape, placeholder=False)
+    world.fill(offer.slot, converted(world, offer.words, source.dtype, slot.dtype))
+
+
+def _assigned(world: World, offer: Offer) -> Ref:
+    slot, source = world.tensors[offer.slot], offer.tensor
+    world.fire(ASSIGNS)
+    world.fire(COPIES, offer.words)
+    world.fire(ACROSS_DEVICES, slot.device != source.device)
+    if not slot.parameter:
+        require(not source.parameter, "a Parameter assigned to a buffer")
+        return offer.source
+    world.fire(ASSIGN_KEEPS_FLAG, slot.requires_grad != source.requires_grad)
+    if source.parameter and source.requires_grad == slot.requires_grad:
+        return offer.source
+    world.fire(ASSIGN_SPARES_CALLER, source.parameter)
+    fresh = source.detached()._replace(parameter=True, requires_grad=slot.requires_grad)
+    return world.new_tensor(fresh)

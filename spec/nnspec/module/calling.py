@@ -1,0 +1,258 @@
+"""Calling a module, with its forward and backward hooks.
+
+A call's values are small whole numbers, which every float format holds exactly. Each hook that
+replaces a value does so in its own way, so the result shows which hooks ran and in what order.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Home, Ref
+from nnspec.machine.operations import AddHook, Call, CallBase
+from nnspec.machine.outcomes import Refusal
+from nnspec.machine.world import World, require, rule
+from nnspec.module.hooks import attach, detach, hooks_of
+from nnspec.module.tree import has_cycle
+
+SEEN = Aspect.OUTCOME | Aspect.RESULT
+
+RUNS_FORWARD = clause(
+    "call.runs-forward",
+    Source.LUCID,
+    "Calling a module passes its arguments to `forward`, and gives its result or its exception.",
+)
+NEEDS_FORWARD = clause(
+    "call.needs-forward",
+    Source.PYTORCH,
+    "Calling a module that does not override `forward` is a NotImplementedError.",
+)
+PRE_HOOKS = clause(
+    "hook.forward-pre",
+    Source.LUCID,
+    "Forward pre-hooks run in order before `forward`; a result replaces the arguments.",
+    SEEN,
+)
+FORWARD_HOOKS = clause(
+    "hook.forward",
+    Source.LUCID,
+    "Forward hooks run in order after `forward`; a result replaces the output.",
+    SEEN,
+)
+PREPEND = clause(
+    "hook.prepend",
+    Source.LUCID,
+    "A hook registered with `prepend=True` runs before those already there.",
+    Aspect.RESULT,
+)
+WITH_KWARGS = clause(
+    "hook.with-kwargs",
+    Source.LUCID,
+    "A hook registered with `with_kwargs=True` also gets the keyword arguments, and a pre-hook "
+    "may replace them.",
+    SEEN,
+)
+ALWAYS_CALL = clause(
+    "hook.always-call",
+    Source.LUCID,
+    "After an exception, only the `always_call` hooks that have not run yet run, once each.",
+    SEEN,
+)
+KEEPS_EXCEPTION = clause(
+    "hook.keeps-exception",
+    Source.DECISION,
+    "An `always_call` hook never hides the original exception.",
+    Aspect.OUTCOME,
+)
+REMOVED = clause(
+    "hook.removed",
+    Source.LUCID,
+    "A hook whose handle was removed before the call does not run, and the others still do.",
+    Aspect.RESULT,
+)
+REMOVED_DURING_CALL = clause(
+    "hook.removed-during-call",
+    Source.DECISION,
+    "A hook that another removes before its turn is skipped, or runs with the signature it was "
+    "registered with.",
+    SEEN,
+)
+ADDED_DURING_CALL = clause(
+    "hook.added-during-call",
+    Source.PYTORCH,
+    "A hook added during a call runs in that call only if its phase has not begun.",
+    Aspect.RESULT,
+)
+BACKWARD_PRE_HOOKS = clause(
+    "hook.backward-pre",
+    Source.LUCID,
+    "Backward pre-hooks get the output's gradient first; a result replaces it.",
+    SEEN,
+)
+BACKWARD_HOOKS = clause(
+    "hook.backward",
+    Source.LUCID,
+    "Full backward hooks get the gradients of the call's input and output; a result replaces the "
+    "input's.",
+    SEEN,
+)
+BACKWARD_ALIAS = clause(
+    "hook.backward-alias",
+    Source.LUCID,
+    "`register_backward_hook` registers a full hook, or by profile one on the last operation.",
+    SEEN,
+)
+
+Pullback = Callable[[int], int]  # from the gradient of an output to that of its input
+EXACT_IN_FLOAT32 = 2**24
+
+
+@dataclass
+class Frame:
+    """One module's call in progress."""
+
+    ref: Ref
+    x: int
+    gain: int | None = None
+    output: int | None = None
+    ran: list[AddHook] = field(default_factory=list)
+    steps: list[Pullback] = field(default_factory=list)
+    last_factor: int = 1
+
+    def multiply(self, value: int, factor: int) -> None:
+        self.output, self.last_factor = _exact(value * factor), factor
+        self.steps.append(lambda gradient: _exact(gradient * factor))
+
+
+def _exact(value: int) -> int:
+    require(abs(value) < EXACT_IN_FLOAT32, "a value too large to be exact")
+    return value
+
+
+@rule
+def call(world: World, op: Call) -> object:
+    root = world.module(op.module)
+    require(world.modules[root].is_node and not has_cycle(world, root), "not a tree of nodes")
+    world.fire(RUNS_FORWARD)
+    output, pullback = _call(world, Frame(root, 1, op.gain), bool(op.fail))
+    return output, pullback(1) if op.backward else None
+
+
+@rule
+def call_base(world: World, op: CallBase) -> None:
+    raise world.refusal(NEEDS_FORWARD, "NotImplementedError")
+
+
+def _call(world: World, frame: Frame, fail: bool = False) -> tuple[int, Pullback]:
+    module = world.modules[frame.ref]
+    require(not module.compiled, "a compiled module")
+    registered = {handle for handle, owner in world.hook_owners.items() if owner == frame.ref}
+    world.fire(REMOVED, registered - {hook.into for hook in module.hooks})
+    try:
+        for hook in _phase(world, frame, hooks_of(module, "forward_pre")):
+            _pre_hook(world, frame, hook)
+        _forward(world, frame, fail)
+        for hook in _phase(world, frame, hooks_of(world.modules[frame.ref], "forward")):
+            _forward_hook(world, frame, hook)
+    except Refusal:
+        _after_exception(world, frame)
+        raise
+    before = hooks_of(module, "full_backward_pre")
+    after = hooks_of(module, "full_backward", "backward")
+    return frame.output or 0, lambda gradient: _backward(world, frame, before, after, gradient)
+
+
+def _forward(world: World, frame: Frame, fail: bool) -> None:
+    gain = 2 if frame.gain is None else frame.gain
+    world.log.append(("forward", world.give(frame.ref), frame.x, gain))
+    if fail:
+        raise Refusal(("ForwardError",), keep=True)
+    x = frame.x
+    for _, child in world.modules[frame.ref].filled(Home.MODULES):
+        if world.modules[child].is_node:
+            x, pullback = _call(world, Frame(child, x))
+            frame.steps.append(pullback)
+    frame.multiply(x, gain)
+
+
+def _phase(world: World, frame: Frame, hooks: list[AddHook]) -> Iterator[AddHook]:
+    """The hooks that were there when the phase began."""
+    for hook in hooks:
+        if hook not in world.modules[frame.ref].hooks:
+            world.fire(REMOVED_DURING_CALL)
+            if not world.either():
+                continue
+        yield hook
+
+
+def _run(world: World, frame: Frame, hook: AddHook, *more: object) -> bool:
+    """Do what all forward hooks do. True if this one replaces a value."""
+    removed = hook not in world.modules[frame.ref].hooks
+    world.fire(PREPEND, hook.prepend and len(hooks_of(world.modules[frame.ref], hook.kind)) > 1)
+    world.fire(WITH_KWARGS, hook.with_kwargs)
+    world.fire(REMOVED_DURING_CALL, removed)
+    frame.ran.append(hook)
+    keywords = (frame.gain,) if hook.with_kwargs else ()
+    world.log.append((hook.into, world.give(frame.ref), frame.x, *keywords, *more))
+    if hook.action == "raise":
+        raise Refusal(("HookError",), keep=True)
+    if hook.removes is not None and hook.removes in world.hook_owners:
+        detach(world, hook.removes)
+    if hook.action == "add":
+        world.fire(ADDED_DURING_CALL)
+        attach(world, frame.ref, AddHook(hook.module, "added", "forward"))
+        require(len(world.modules[frame.ref].hooks) < 64, "too many hooks")
+    return hook.action == "replace"
+
+
+def _pre_hook(world: World, frame: Frame, hook: AddHook) -> None:
+    world.fire(PRE_HOOKS)
+    if _run(world, frame, hook):
+        frame.x += 10
+        if hook.with_kwargs:
+            frame.gain = 4
+
+
+def _forward_hook(world: World, frame: Frame, hook: AddHook) -> None:
+    world.fire(FORWARD_HOOKS)
+    if _run(world, frame, hook, frame.output) and frame.output is not None:
+        frame.multiply(frame.output, 3)
+
+
+def _after_exception(world: World, frame: Frame) -> None:
+    hooks = hooks_of(world.modules[frame.ref], "forward")
+    waiting = [hook for hook in hooks if hook not in frame.ran]
+    always = [hook for hook in waiting if hook.always_call]
+    for hook in _phase(world, frame, always):
+        try:
+            _forward_hook(world, frame, hook)
+        except Refusal:
+            world.fire(KEEPS_EXCEPTION)
+    world.fire(ALWAYS_CALL, waiting)
+    world.fire(KEEPS_EXCEPTION, any(hook.action in ("raise", "remove", "add") for hook in always))
+
+
+def _backward(
+    world: World, frame: Frame, before: list[AddHook], after: list[AddHook], of_output: int
+) -> int:
+    """The backward hooks span `forward` and the forward hooks, but not the pre-hooks."""
+    module = world.give(frame.ref)
+    if world.profile.legacy_backward_hook and any(hook.kind == "backward" for hook in after):
+        require(not before, "a backward pre-hook hides the last operation")
+        world.fire(BACKWARD_ALIAS)
+        world.log += [(h.into, module, of_output * frame.last_factor, of_output) for h in after]
+        after = []
+    for hook in before:
+        world.fire(BACKWARD_PRE_HOOKS)
+        world.log.append((hook.into, module, of_output))
+        of_output = _exact(of_output * (5 if hook.action == "replace" else 1))
+    of_input = of_output
+    for pullback in reversed(frame.steps):
+        of_input = pullback(of_input)
+    for hook in after:
+        world.fire(BACKWARD_ALIAS if hook.kind == "backward" else BACKWARD_HOOKS)
+        world.log.append((hook.into, module, of_input, of_output))
+        of_input = _exact(of_input * (7 if hook.action == "replace" else 1))
+    for hooks in (before, after):
+        world.fire(PREPEND, len(hooks) > 1 and any(hook.prepend for hook in hooks))
+    return of_input

@@ -1,0 +1,64 @@
+"""`copy.deepcopy` and pickle."""
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Ref, Value
+from nnspec.machine.operations import Copy
+from nnspec.machine.world import World, require, rule
+
+DEEPCOPY = clause(
+    "copy.deepcopy",
+    Source.DECISION,
+    "`copy.deepcopy` gives a module with the same names, bits, flags and hooks, that shares "
+    "nothing with the original.",
+)
+PICKLE = clause("copy.pickle", Source.DECISION, "A round trip through pickle gives such a copy.")
+KEEPS_TIES = clause(
+    "copy.keeps-ties",
+    Source.LAW,
+    "Ties, shared children and cycles are the same in the copy.",
+    Aspect.IDENTITY,
+)
+DROPS_GRADIENTS = clause(
+    "copy.drops-gradients",
+    Source.PYTORCH,
+    "A copied parameter has no gradient.",
+    Aspect.GRADIENT,
+)
+STAYS_UNFILLED = clause(
+    "copy.stays-unfilled",
+    Source.DECISION,
+    "Placeholders and storage-free slots are copied as they are, with their dtype.",
+    Aspect.OUTCOME | Aspect.TYPE | Aspect.VALUES,
+)
+
+
+@rule
+def copy(world: World, op: Copy) -> object:
+    world.fire(DEEPCOPY if op.method == "deepcopy" else PICKLE)
+    copies: dict[Ref, Ref] = {}
+    root = _copy(world, world.module(op.module), copies)
+    storages = [t.storage for ref in copies if (t := world.as_tensor(ref)) and t.storage]
+    require(len(set(storages)) == len(storages), "two tensors on one storage")
+    return world.give(root, op.into)
+
+
+def _copy(world: World, value: Value, copies: dict[Ref, Ref]) -> Value:
+    if not isinstance(value, str):
+        return value
+    if value in copies:
+        world.fire(KEEPS_TIES)
+    elif tensor := world.as_tensor(value):
+        world.fire(DROPS_GRADIENTS, tensor.grad is not None)
+        world.fire(STAYS_UNFILLED, tensor.storage is None)
+        fresh = world.stored(tensor._replace(grad=None), world.words(tensor))
+        copies[value] = world.new_tensor(fresh)
+    else:
+        module = world.modules[value]
+        require(not module.compiled, "a compiled module")
+        copies[value] = world.new_module(module)  # before its members, which may lead back here
+        homes = {
+            home: {name: _copy(world, member, copies) for name, member in names.items()}
+            for home, names in module.homes.items()
+        }
+        world.modules[copies[value]] = module._replace(homes=homes)
+    return copies[value]

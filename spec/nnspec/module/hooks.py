@@ -1,0 +1,75 @@
+"""Registering and removing hooks.
+
+Registration shows only when the module is called or loaded, so its clauses are reported there.
+"""
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Module, Ref
+from nnspec.machine.operations import AddHook, RemoveHook
+from nnspec.machine.world import World, require, rule
+
+HAS_HANDLE = clause(
+    "hook.handle",
+    Source.LUCID,
+    "Registering a hook gives a handle whose `remove` may be called any number of times.",
+    Aspect.OUTCOME,
+)
+
+# For each kind of hook: the options it takes, and what a program's hook may do.
+VOCABULARY = {
+    "forward_pre": (("prepend", "with_kwargs"), ("log", "replace", "raise", "remove", "add")),
+    "forward": (
+        ("prepend", "with_kwargs", "always_call"),
+        ("log", "replace", "raise", "remove", "add"),
+    ),
+    "full_backward_pre": (("prepend",), ("log", "replace")),
+    "full_backward": (("prepend",), ("log", "replace")),
+    "backward": ((), ("log",)),
+    "load_state_dict_pre": (
+        (),
+        ("log", "rename", "raise", "missing", "unexpected", "error", "scrawl"),
+    ),
+    "load_state_dict_post": ((), ("log", "replace", "raise")),
+}
+OPTIONS = ("prepend", "with_kwargs", "always_call")
+
+
+def hooks_of(module: Module, *kinds: str) -> list[AddHook]:
+    return [hook for hook in module.hooks if hook.kind in kinds]
+
+
+def attach(world: World, ref: Ref, hook: AddHook) -> None:
+    module = world.modules[ref]
+    hooks = (hook, *module.hooks) if hook.prepend else (*module.hooks, hook)
+    kinds = module.backward_kinds | ({hook.kind} & {"backward", "full_backward"})
+    require(len(kinds) < 2 or not world.profile.legacy_backward_hook, "both kinds of backward hook")
+    world.modules[ref] = module._replace(hooks=hooks, backward_kinds=kinds)
+
+
+def detach(world: World, handle: str) -> None:
+    """A handle acts on the module that gave it, never on a copy."""
+    ref = world.hook_owners[handle]
+    module = world.modules[ref]
+    world.modules[ref] = module._replace(hooks=tuple(h for h in module.hooks if h.into != handle))
+
+
+@rule
+def add_hook(world: World, op: AddHook) -> None:
+    ref = world.module(op.module)
+    options, actions = VOCABULARY[op.kind]
+    require(world.modules[ref].is_node, "a hook on a layer")
+    require(op.action in actions, f"a {op.kind} hook cannot {op.action}")
+    require(all(getattr(op, o) is None or o in options for o in OPTIONS), "no such option")
+    require((op.action == "remove") == (op.removes is not None), "nothing to remove")
+    require(op.removes not in world.handles, f"{op.removes} is not a hook")
+    world.claim(op.into)
+    world.fire(HAS_HANDLE)
+    world.hook_owners[op.into] = ref
+    attach(world, ref, op)
+
+
+@rule
+def remove_hook(world: World, op: RemoveHook) -> None:
+    require(op.hook in world.hook_owners, f"{op.hook} is not a hook")
+    world.fire(HAS_HANDLE)
+    detach(world, op.hook)

@@ -1,0 +1,313 @@
+"""Casting and moving a tree: `to`, its shorthands, `type` and `to_empty`."""
+
+from collections.abc import Callable
+from itertools import takewhile
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Ref, Tensor, Words
+from nnspec.machine.operations import Shorthand, To, ToEmpty, Type
+from nnspec.machine.world import World, require, rule
+from nnspec.module.tree import (
+    TENSOR_HOMES,
+    children_first,
+    modules_below,
+    require_plain_buffers,
+    substitute,
+    tensors_in,
+)
+from nnspec.numbers.words import Loose
+from nnspec.tensors import ARGUMENTS_UNCHANGED, converted, fits, is_complex, is_inexact
+
+CONTENT = Aspect.TYPE | Aspect.VALUES
+
+CASTS_TREE = clause(
+    "to.casts-tree",
+    Source.LUCID,
+    "`to` takes a device, a dtype or both, casts every floating and complex slot of the tree, "
+    "and returns the module.",
+)
+LIKE_TENSOR = clause(
+    "to.like-tensor",
+    Source.LUCID,
+    "`to(tensor)` takes that tensor's dtype and device.",
+    Aspect.OUTCOME | Aspect.TYPE,
+)
+SHORTHANDS = clause(
+    "to.shorthands",
+    Source.LUCID,
+    "`half`, `float`, `double`, `bfloat16` and `cpu` are `to` with that dtype or device.",
+)
+SHORTHANDS_ON_COMPLEX = clause(
+    "to.shorthands-on-complex",
+    Source.DECISION,
+    "The float shorthands cast complex slots too, or leave them alone by profile.",
+    CONTENT,
+)
+SPARES_INTEGERS = clause(
+    "to.spares-integers",
+    Source.LAW,
+    "`to` and the float shorthands leave integer and bool slots alone.",
+    CONTENT,
+)
+NEEDS_INEXACT = clause(
+    "to.needs-floating-dtype",
+    Source.LUCID,
+    "An integer or bool dtype is a TypeError, and nothing changes.",
+)
+BAD_FORM = clause(
+    "to.bad-form",
+    Source.LUCID,
+    "Arguments that are none of the forms of `to` raise, and nothing changes.",
+)
+KEEPS_PARAMETERS = clause(
+    "to.keeps-parameters",
+    Source.LUCID,
+    "A Parameter stays the same object, with its `requires_grad`.",
+    Aspect.IDENTITY | Aspect.FLAGS,
+)
+REPLACES_BUFFERS = clause(
+    "to.replaces-buffers",
+    Source.PYTORCH,
+    "A buffer that changes is replaced by a new tensor, and the old one keeps its values.",
+    Aspect.IDENTITY | Aspect.ORDER,
+)
+KEEPS_TIES = clause(
+    "to.keeps-ties",
+    Source.LAW,
+    "Slots of the tree that were one object are one object after a cast or move.",
+    Aspect.IDENTITY,
+)
+NO_CHANGE = clause(
+    "to.no-change-no-copy",
+    Source.PYTORCH,
+    "A slot that already has the dtype and device keeps its object and its storage.",
+    Aspect.IDENTITY | Aspect.SHARING,
+)
+GRADIENTS_FOLLOW = clause(
+    "to.gradients-follow",
+    Source.DECISION,
+    "A gradient follows its parameter through a cast or move.",
+    Aspect.GRADIENT,
+)
+COMPLEX_WARNS = clause(
+    "to.complex-to-real-warns",
+    Source.DECISION,
+    "Casting a complex slot to a real floating dtype warns.",
+    Aspect.WARNING,
+)
+TYPE_CASTS_ALL = clause(
+    "type.casts-everything",
+    Source.LUCID,
+    "`type` casts every slot, integer and bool ones too, and returns the module.",
+)
+LEGACY_NAMES = clause(
+    "type.legacy-names",
+    Source.LUCID,
+    "A legacy name such as `HalfTensor` stands for its dtype, on the CPU.",
+    Aspect.OUTCOME | Aspect.TYPE,
+)
+UNKNOWN_NAME = clause(
+    "type.unknown-name",
+    Source.LUCID,
+    "A string or class that names no legacy type is a ValueError.",
+)
+NOT_A_TYPE = clause(
+    "type.not-a-type",
+    Source.LUCID,
+    "Anything that is no dtype, string or class is a TypeError.",
+)
+INTEGER_WITH_GRAD = clause(
+    "type.integer-with-grad",
+    Source.LUCID,
+    "An integer or bool dtype is a RuntimeError if a parameter requires grad; nothing is cast, or "
+    "part of the tree is by profile.",
+)
+TO_EMPTY = clause(
+    "to.empty",
+    Source.LUCID,
+    "`to_empty` is `to(device)`, and does nothing without a device; by profile it needs a device "
+    "and leaves values unspecified.",
+)
+MOVES = clause(
+    "device.move-keeps-bits",
+    Source.LUCID,
+    "A device moves every slot, integer ones too, and keeps every bit.",
+    CONTENT | Aspect.OUTCOME,
+)
+LEGACY_METAL = clause(
+    "device.legacy-names",
+    Source.LUCID,
+    "A legacy name such as `metal.HalfTensor` also moves the tree to Metal.",
+    Aspect.OUTCOME | Aspect.TYPE,
+)
+NO_FLOAT64 = clause(
+    "device.no-float64",
+    Source.DECISION,
+    "A call that would put float64 or complex128 on Metal raises, and nothing has moved.",
+)
+WITHOUT_VALUES = clause(
+    "init.casts-without-storage",
+    Source.DECISION,
+    "A storage-free slot takes a new dtype or device and stays storage-free.",
+    CONTENT | Aspect.OUTCOME,
+)
+PLACEHOLDERS_FOLLOW = clause(
+    "lazy.follows-casts",
+    Source.LUCID,
+    "A placeholder is cast and moved like any parameter, and stays a placeholder.",
+    CONTENT | Aspect.OUTCOME,
+)
+
+FLOAT_SHORTHANDS = {
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bfloat16": "bfloat16",
+}
+LEGACY_TYPES = {
+    "float16": "HalfTensor",
+    "bfloat16": "BFloat16Tensor",
+    "float32": "FloatTensor",
+    "float64": "DoubleTensor",
+    "int8": "CharTensor",
+    "uint8": "ByteTensor",
+    "int16": "ShortTensor",
+    "int32": "IntTensor",
+    "int64": "LongTensor",
+    "bool": "BoolTensor",
+}
+NO_SUCH_DEVICE = "nowhere"
+
+
+def dtype_after_to(current: str, asked: str | None) -> str:
+    return asked if asked is not None and is_inexact(current) else current
+
+
+def _to(world: World, root: Ref, dtype: str | None, device: str | None, spare: bool) -> object:
+    def new_dtype(current: str) -> str:
+        world.fire(SPARES_INTEGERS, dtype and not is_inexact(current))
+        return current if spare and is_complex(current) else dtype_after_to(current, dtype)
+
+    modules = modules_below(world, root)
+    _convert(world, modules, tensors_in(world, modules, *TENSOR_HOMES), new_dtype, device)
+    return world.give(root)
+
+
+@rule
+def to(world: World, op: To) -> object:
+    root, dtype, device = world.module(op.module), op.dtype, op.device
+    if op.like is not None:
+        require(dtype is None and device is None and not op.keywords, "two forms at once")
+        if not isinstance(op.like, str):
+            raise world.refusal(BAD_FORM, "TypeError")
+        like = world.tensors[world.tensor(op.like)]
+        require(like.storage, "matching a tensor without storage")
+        dtype, device = like.dtype, like.device
+    if device == NO_SUCH_DEVICE:
+        raise world.refusal(BAD_FORM)
+    if dtype is not None and not is_inexact(dtype):
+        raise world.refusal(NEEDS_INEXACT, "TypeError")
+    world.fire(CASTS_TREE)
+    world.fire(LIKE_TENSOR, op.like)
+    return _to(world, root, dtype, device, spare=False)
+
+
+@rule
+def shorthand(world: World, op: Shorthand) -> object:
+    root, dtype = world.module(op.module), FLOAT_SHORTHANDS.get(op.method)
+    slots = tensors_in(world, modules_below(world, root), *TENSOR_HOMES)
+    world.fire(SHORTHANDS)
+    world.fire(
+        SHORTHANDS_ON_COMPLEX, dtype and any(is_complex(world.tensors[t].dtype) for t in slots)
+    )
+    device = None if dtype else op.method
+    return _to(world, root, dtype, device, spare=world.profile.shorthands_spare_complex)
+
+
+@rule
+def type_(world: World, op: Type) -> object:
+    root = world.module(op.module)
+    modules = modules_below(world, root)
+    slots = tensors_in(world, list(children_first(world, root)), *TENSOR_HOMES)
+    if op.spelling in ("bare-name", "class", "number"):
+        # The document has each slot's own `type` raise these.
+        require(slots and world.tensors[slots[0]].storage, "a bad type, and no tensor to refuse it")
+        if op.spelling == "number":
+            raise world.refusal(NOT_A_TYPE, "TypeError")
+        raise world.refusal(UNKNOWN_NAME, "ValueError")
+    device = {"legacy": "cpu", "legacy-metal": "metal"}.get(op.spelling)
+    require(device is None or op.dtype in LEGACY_TYPES, f"{op.dtype} has no legacy name")
+
+    if not is_inexact(op.dtype):
+        require(not any(world.tensors[t].placeholder for t in slots), "an integer lazy layer")
+        reached = list(takewhile(lambda t: not world.tensors[t].requires_grad, slots))
+        if reached != slots:
+            keep = world.profile.failed_type_keeps_casts
+            if keep:
+                _convert(world, modules, reached, lambda _: op.dtype, device)
+            raise world.refusal(INTEGER_WITH_GRAD, "RuntimeError", keep=keep)
+    world.fire(TYPE_CASTS_ALL)
+    world.fire(LEGACY_METAL if device == "metal" else LEGACY_NAMES, device and slots)
+    _convert(world, modules, slots, lambda _: op.dtype, device)
+    return world.give(root)
+
+
+@rule
+def to_empty(world: World, op: ToEmpty) -> object:
+    root, discard = world.module(op.module), world.profile.to_empty_discards
+    require(op.device != NO_SUCH_DEVICE, "no such device")
+    if discard and op.device is None:
+        raise world.refusal(TO_EMPTY, "TypeError")
+    world.fire(TO_EMPTY)
+    modules = [root] if op.recurse is False else modules_below(world, root)
+    slots = tensors_in(world, modules, *TENSOR_HOMES)
+    require(not discard or all(world.tensors[t].storage for t in slots), "nothing to discard")
+    _convert(world, modules, slots, lambda dtype: dtype, op.device, discard)
+    return world.give(root)
+
+
+def _convert(
+    world: World,
+    modules: list[Ref],
+    slots: list[Ref],
+    new_dtype: Callable[[str], str],
+    device: str | None,
+    discard: bool = False,
+) -> None:
+    """Convert each distinct tensor once: a Parameter in place, a buffer by replacing it."""
+    require_plain_buffers(world, modules)
+    world.fire(ARGUMENTS_UNCHANGED)
+    replaced: dict[Ref, Ref] = {}
+    for ref in dict.fromkeys(slots):
+        old = world.tensors[ref]
+        dtype, place = new_dtype(old.dtype), device or old.device
+        if not fits(dtype, place):
+            raise world.refusal(NO_FLOAT64)
+        if (dtype, place) == (old.dtype, old.device) and not discard:
+            world.fire(NO_CHANGE)
+        elif old.parameter:
+            world.fire(KEEPS_PARAMETERS)
+            world.tensors[ref] = _converted(world, old, dtype, place, discard)
+        else:
+            world.fire(REPLACES_BUFFERS)
+            replaced[ref] = world.new_tensor(_converted(world, old, dtype, place, discard))
+    held = tensors_in(world, modules, *TENSOR_HOMES)
+    world.fire(KEEPS_TIES, any(held.count(ref) > 1 for ref in replaced))
+    substitute(world, modules, replaced)
+
+
+def _converted(world: World, old: Tensor, dtype: str, device: str, discard: bool) -> Tensor:
+    def cast(words: Words | None) -> Words | None:
+        if words is None:
+            return None
+        return (Loose.ANY,) * len(words) if discard else converted(world, words, old.dtype, dtype)
+
+    words = world.words(old)
+    world.fire(MOVES, device != old.device)
+    world.fire(GRADIENTS_FOLLOW, old.grad is not None)
+    world.fire(PLACEHOLDERS_FOLLOW if old.placeholder else WITHOUT_VALUES, words is None)
+    if words and is_complex(old.dtype) and is_inexact(dtype) and not is_complex(dtype):
+        world.fire(COMPLEX_WARNS)
+        world.warns = True
+    new = old._replace(dtype=dtype, device=device, grad=cast(old.grad))
+    return world.stored(new, cast(words))

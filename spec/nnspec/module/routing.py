@@ -1,0 +1,206 @@
+"""Assigning, reading and deleting attributes."""
+
+from enum import Enum, auto
+
+from nnspec.clauses import Aspect, Clause, Source, clause
+from nnspec.machine.heap import Home, Module, Ref, Value
+from nnspec.machine.operations import DelAttr, GetAttr, NewModule, SetAttr, TryName
+from nnspec.machine.world import World, require, rule
+from nnspec.profiles import Profile
+
+STARTS_EMPTY = clause(
+    "route.starts-empty",
+    Source.PYTORCH,
+    "A new module has no parameters, buffers or children, and is in training mode.",
+)
+PARAMETER_WINS = clause(
+    "route.parameter-wins",
+    Source.LUCID,
+    "A Parameter assigned to any name is registered as a parameter.",
+)
+MODULE_BECOMES_CHILD = clause(
+    "route.module-becomes-child",
+    Source.LUCID,
+    "A Module assigned to a name is registered as a child.",
+)
+BUFFER_STAYS_BUFFER = clause(
+    "route.buffer-stays-buffer",
+    Source.LUCID,
+    "A tensor or None assigned to a buffer's name updates that buffer.",
+)
+OTHERWISE_PLAIN = clause(
+    "route.otherwise-plain",
+    Source.LUCID,
+    "Any other value on a free or plain name is a plain attribute, even a tensor.",
+)
+MODULE_ONTO_PARAMETER = clause(
+    "route.module-onto-parameter",
+    Source.LUCID,
+    "A Module assigned to a parameter's name becomes a child, or is a TypeError by profile.",
+)
+VALUE_ONTO_REGISTERED = clause(
+    "route.value-onto-registered",
+    Source.LUCID,
+    "A tensor or plain value assigned to a parameter's or child's name becomes a plain attribute, "
+    "or is a TypeError by profile.",
+)
+NONE_ONTO_REGISTERED = clause(
+    "route.none-onto-registered",
+    Source.LUCID,
+    "None assigned to a parameter's or child's name becomes a plain attribute, or leaves an empty "
+    "slot by profile.",
+)
+VALUE_UNREGISTERS_BUFFER = clause(
+    "route.value-unregisters-buffer",
+    Source.LUCID,
+    "A plain value assigned to a buffer's name unregisters it, or is a TypeError by profile.",
+)
+ONE_HOME = clause(
+    "route.one-home",
+    Source.LAW,
+    "A name has one home, and reading it gives what traversal and `state_dict` list under it.",
+    Aspect.HOME,
+)
+KEEPS_PLACE = clause(
+    "route.keeps-place",
+    Source.DECISION,
+    "Assigning to a name that stays in the same registry keeps its place in the order.",
+    Aspect.ORDER,
+)
+MISSING_NAME = clause(
+    "route.missing-name",
+    Source.PYTORCH,
+    "Reading or deleting a name that has no home is an AttributeError.",
+)
+READS_VALUE = clause(
+    "route.reads-value",
+    Source.LAW,
+    "Reading a name gives the very value that was last stored under it.",
+)
+DELETES = clause(
+    "route.deletes",
+    Source.PYTORCH,
+    "`del` removes a name from whichever home it has.",
+)
+DOTTED_NAME = clause(
+    "route.dotted-name",
+    Source.LAW,
+    "A parameter or child under a dotted name is refused, or the module can still load its own "
+    "`state_dict`.",
+)
+METHOD_NAME = clause(
+    "route.method-name",
+    Source.LAW,
+    "A parameter or child under a method's name is refused, or reading the name gives it.",
+)
+
+# The methods that programs use as awkward names.
+METHOD_NAMES = ("forward", "half", "type")
+
+
+class Kind(Enum):
+    PARAMETER = auto()
+    MODULE = auto()
+    TENSOR = auto()
+    NONE = auto()
+    PLAIN = auto()
+
+
+def home_for(profile: Profile, kind: Kind, current: Home | None) -> tuple[Home | None, Clause]:
+    """Where an assignment puts its value, or None for a TypeError. The first fit wins."""
+    if kind is Kind.PARAMETER:
+        return Home.PARAMETERS, PARAMETER_WINS
+    if kind is Kind.MODULE:
+        if current is Home.PARAMETERS:
+            return None if profile.guards_parameters else Home.MODULES, MODULE_ONTO_PARAMETER
+        return Home.MODULES, MODULE_BECOMES_CHILD
+    if current is Home.BUFFERS:
+        if kind is Kind.PLAIN:
+            return None if profile.guards_buffers else Home.ATTRIBUTES, VALUE_UNREGISTERS_BUFFER
+        return Home.BUFFERS, BUFFER_STAYS_BUFFER
+    if current in (Home.PARAMETERS, Home.MODULES):
+        if kind is Kind.NONE:
+            return current if profile.none_empties_slot else Home.ATTRIBUTES, NONE_ONTO_REGISTERED
+        return None if profile.guards_registered_names else Home.ATTRIBUTES, VALUE_ONTO_REGISTERED
+    return Home.ATTRIBUTES, OTHERWISE_PLAIN
+
+
+def kind_of(world: World, value: Value) -> Kind:
+    if value is None:
+        return Kind.NONE
+    if value in world.modules:
+        return Kind.MODULE
+    tensor = world.as_tensor(value)
+    if tensor is None:
+        return Kind.PLAIN
+    require(not tensor.placeholder, "a placeholder outside its lazy layer")
+    return Kind.PARAMETER if tensor.parameter else Kind.TENSOR
+
+
+def is_ordinary(name: str) -> bool:
+    """A name that programs may use freely: no part of a path, and not the framework's own."""
+    own = name in METHOD_NAMES or name.startswith("_") or name == "training"
+    return name != "" and "." not in name and not own
+
+
+def editable(world: World, handle: str) -> Ref:
+    ref = world.module(handle)
+    require(world.modules[ref].kind != "LazyLinear", "editing a lazy layer")
+    return ref
+
+
+def store(world: World, ref: Ref, name: str, home: Home, value: Value) -> None:
+    module = world.modules[ref]
+    require(value not in world.checkpoints, "a checkpoint as an attribute")
+    world.fire(ONE_HOME)
+    world.fire(KEEPS_PLACE, home is not Home.ATTRIBUTES and name in list(module.homes[home])[:-1])
+    world.modules[ref] = module.holding(name, home, value)
+
+
+@rule
+def new_module(world: World, op: NewModule) -> object:
+    world.fire(STARTS_EMPTY)
+    module = Module(op.kind, extra=op.extra, extra_repr=op.extra_repr)
+    return world.give(world.new_module(module), op.into)
+
+
+@rule
+def set_attr(world: World, op: SetAttr) -> None:
+    ref, value = editable(world, op.module), world.value(op.value)
+    require(is_ordinary(op.name), "an awkward name; see `try_name`")
+    home, why = home_for(world.profile, kind_of(world, value), world.modules[ref].home_of(op.name))
+    if home is None:
+        raise world.refusal(why, "TypeError")
+    world.fire(why)
+    store(world, ref, op.name, home, value)
+
+
+def _home(world: World, module: Module, name: str) -> Home:
+    require(is_ordinary(name), "an awkward name")
+    home = module.home_of(name)
+    if home is None:
+        raise world.refusal(MISSING_NAME, "AttributeError")
+    return home
+
+
+@rule
+def get_attr(world: World, op: GetAttr) -> object:
+    module = world.modules[world.module(op.module)]
+    home = _home(world, module, op.name)
+    world.fire(READS_VALUE)
+    return world.give(module.homes[home][op.name], op.into)
+
+
+@rule
+def del_attr(world: World, op: DelAttr) -> None:
+    ref = editable(world, op.module)
+    _home(world, world.modules[ref], op.name)
+    world.fire(DELETES)
+    world.modules[ref] = world.modules[ref].without(op.name)
+
+
+@rule
+def try_name(world: World, op: TryName) -> bool:
+    require("." in op.name or op.name in METHOD_NAMES, "an ordinary name")
+    world.fire(DOTTED_NAME if "." in op.name else METHOD_NAME)
+    return True

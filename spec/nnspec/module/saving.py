@@ -1,0 +1,181 @@
+"""`state_dict`, and the edits that a program makes to one."""
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Checkpoint, Home, Module, Ref, Value
+from nnspec.machine.operations import (
+    DropEntry,
+    GetEntry,
+    NewCheckpoint,
+    SetEntry,
+    StateDict,
+    SwapEntries,
+)
+from nnspec.machine.world import World, require, rule
+from nnspec.module.tree import CYCLE_HAS_NO_KEYS, all_paths, has_cycle
+
+LISTS_SLOTS = clause(
+    "state.lists-slots",
+    Source.LUCID,
+    "`state_dict` holds every parameter and persistent buffer of the tree under its dotted path.",
+)
+ORDER = clause(
+    "state.order",
+    Source.PYTORCH,
+    "Each module gives its parameters, its buffers, its extra state, then its children.",
+    Aspect.ORDER,
+)
+SKIPS_NON_PERSISTENT = clause(
+    "state.skips-non-persistent",
+    Source.LUCID,
+    "A buffer last registered with `persistent=False` is left out, also after an assignment.",
+    Aspect.SLOTS,
+)
+SKIPS_EMPTY = clause(
+    "state.skips-empty-slots", Source.PYTORCH, "A slot that holds None is left out.", Aspect.SLOTS
+)
+TIES_UNDER_EVERY_NAME = clause(
+    "state.every-name",
+    Source.LUCID,
+    "A tied tensor or shared child appears under each of its names.",
+    Aspect.SLOTS,
+)
+DETACHES = clause(
+    "state.detaches",
+    Source.LUCID,
+    "By default each entry is a new plain tensor that does not require grad.",
+    Aspect.IDENTITY | Aspect.FLAGS | Aspect.GRADIENT,
+)
+SHARES_STORAGE = clause(
+    "state.shares-storage",
+    Source.PYTORCH,
+    "A detached entry shares its slot's storage.",
+    Aspect.SHARING,
+)
+KEEPS_VARS = clause(
+    "state.keep-vars",
+    Source.LUCID,
+    "With `keep_vars=True` each entry is the slot's own object.",
+    Aspect.IDENTITY | Aspect.FLAGS,
+)
+PREFIX = clause(
+    "state.prefix",
+    Source.LUCID,
+    "A prefix goes before every key, as it is.",
+    Aspect.SLOTS,
+)
+DESTINATION = clause(
+    "state.destination",
+    Source.LUCID,
+    "Entries are added to a given `destination`, which is returned.",
+    Aspect.SLOTS | Aspect.IDENTITY | Aspect.RESULT,
+)
+VERSIONS = clause(
+    "state.metadata",
+    Source.LUCID,
+    "`_metadata` maps each module's path to its `_version`.",
+    Aspect.METADATA,
+)
+EXTRA_STATE = clause(
+    "state.extra-state",
+    Source.LUCID,
+    "What `get_extra_state` gives is saved under the module's key `_extra_state`.",
+    Aspect.SLOTS | Aspect.RESULT,
+)
+
+EXTRA_KEY = "_extra_state"
+
+
+def saved_slots(module: Module) -> list[tuple[str, Ref]]:
+    """The module's own slots that a checkpoint holds."""
+    buffers = [slot for slot in module.filled(Home.BUFFERS) if slot[0] not in module.non_persistent]
+    return module.filled(Home.PARAMETERS) + buffers
+
+
+def _entry(world: World, ref: Ref, keep_vars: bool | None) -> Ref:
+    tensor = world.tensors[ref]
+    if keep_vars or tensor.placeholder:
+        world.fire(KEEPS_VARS, keep_vars)
+        return ref
+    world.fire(DETACHES)
+    world.fire(SHARES_STORAGE, world.words(tensor))
+    return world.new_tensor(tensor.detached())
+
+
+@rule
+def state_dict(world: World, op: StateDict) -> object:
+    root = world.module(op.module)
+    if has_cycle(world, root):
+        require(op.destination is None, "a destination that is partly filled")
+        raise world.refusal(CYCLE_HAS_NO_KEYS)
+    if op.destination is None:
+        ref = world.new_checkpoint(Checkpoint({}, {}))
+    else:
+        ref = world.checkpoint(op.destination)
+
+    world.fire(LISTS_SLOTS)
+    entries: dict[str, Value] = {}
+    versions: dict[str, int] = {}
+    saved: list[Ref] = []
+    for path, owner in all_paths(world, root):
+        module = world.modules[owner]
+        prefix = (op.prefix or "") + (path + "." if path else "")
+        versions[prefix[:-1]] = module.version
+        for name, slot in saved_slots(module):
+            entries[prefix + name] = _entry(world, slot, op.keep_vars)
+            saved.append(slot)
+        if module.kind == "Stateful":
+            world.fire(EXTRA_STATE)
+            entries[prefix + EXTRA_KEY] = module.extra
+        registries = (module.homes[home] for home in Home if home is not Home.ATTRIBUTES)
+        world.fire(SKIPS_EMPTY, any(None in names.values() for names in registries))
+        world.fire(SKIPS_NON_PERSISTENT, module.non_persistent)
+    world.fire(TIES_UNDER_EVERY_NAME, len(set(saved)) < len(saved))
+    world.fire(ORDER, len(entries) > 1)
+    world.fire(PREFIX, op.prefix and entries)
+    world.fire(DESTINATION, op.destination)
+
+    old = world.checkpoints[ref]
+    world.fire(VERSIONS, old.versions is not None)
+    kept = None if old.versions is None else {**old.versions, **versions}
+    world.checkpoints[ref] = Checkpoint({**old.entries, **entries}, kept)
+    return world.give(ref, op.into)
+
+
+# A checkpoint is a Python dict, so these edits need no clause.
+
+
+def _entries(world: World, handle: str, *keys: str) -> dict[str, Value]:
+    """The checkpoint's entries, open for editing."""
+    ref = world.checkpoint(handle)
+    entries = dict(world.checkpoints[ref].entries)
+    require(all(key in entries for key in keys), "no such key")
+    world.checkpoints[ref] = world.checkpoints[ref]._replace(entries=entries)
+    return entries
+
+
+@rule
+def new_checkpoint(world: World, op: NewCheckpoint) -> object:
+    return world.give(world.new_checkpoint(Checkpoint({})), op.into)
+
+
+@rule
+def set_entry(world: World, op: SetEntry) -> None:
+    value = world.value(op.value)
+    require(not isinstance(value, str) or value in world.tensors, "neither a tensor nor plain")
+    _entries(world, op.checkpoint)[op.key] = value
+
+
+@rule
+def drop_entry(world: World, op: DropEntry) -> None:
+    del _entries(world, op.checkpoint, op.key)[op.key]
+
+
+@rule
+def get_entry(world: World, op: GetEntry) -> object:
+    return world.give(_entries(world, op.checkpoint, op.key)[op.key], op.into)
+
+
+@rule
+def swap_entries(world: World, op: SwapEntries) -> None:
+    entries = _entries(world, op.checkpoint, op.key, op.other)
+    entries[op.key], entries[op.other] = entries[op.other], entries[op.key]

@@ -1,0 +1,114 @@
+"""The operations on bare scalars. Their rules are in `nnspec.numbers`."""
+
+import json
+from decimal import Decimal
+
+from nnspec.clauses import Clause
+from nnspec.machine.operations import (
+    Cast,
+    CheckedWord,
+    Decode,
+    Encode,
+    ReadJson,
+    ReadStream,
+    Scalar,
+    Tag,
+)
+from nnspec.machine.outcomes import ANY_REFUSAL, Refusal, Unspecified
+from nnspec.machine.world import World, require, rule
+from nnspec.numbers import container, encodings
+from nnspec.numbers.casts import Rounding, cast_words
+from nnspec.numbers.formats import ComplexFormat, FloatFormat, Format, parse_format
+from nnspec.tensors import fits, require_words
+
+
+def _format(name: str) -> Format:
+    try:
+        return parse_format(name)
+    except ValueError as error:
+        raise Unspecified(str(error)) from None
+
+
+@rule
+def cast(world: World, op: Cast) -> object:
+    source, target = _format(op.source), _format(op.target)
+    require(fits(op.source, op.device) and fits(op.target, op.device), "not on this device")
+    require_words(op.words, source)
+    require(len(op.words) % 2 == 0 or not isinstance(source, ComplexFormat), "half an element")
+    rounding = Rounding(op.rounding or Rounding.NEAREST_EVEN)
+    saturate = world.profile.saturates(op.target) if op.saturate is None else op.saturate
+    words, fired = cast_words(op.words, source, target, rounding, saturate)
+    require(fired, "every result is unspecified")
+    world.fired += fired
+    return words
+
+
+def _scalar_type(scalar: Scalar) -> encodings.ScalarType:
+    format = _format(scalar.format)
+    if not isinstance(format, FloatFormat):
+        raise Unspecified(f"{scalar.format} is not a float format")
+    require(not scalar.native or format in encodings.NATIVE_TAGS, f"{scalar.format} is not native")
+    inner = encodings.Native(format) if scalar.native else encodings.Configured(format)
+    return encodings.Complex(inner) if scalar.complex else inner
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError):
+        raise Unspecified("the text is not JSON") from None
+
+
+def _answer(world: World, value: object, *fired: Clause) -> object:
+    world.fired += fired
+    if isinstance(value, encodings.Refusal):
+        raise Refusal(ANY_REFUSAL)
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _tensors(world: World, reading: container.Reading) -> object:
+    tensors, fired = reading
+    if isinstance(tensors, encodings.Refusal):
+        return _answer(world, tensors, *fired)
+    return _answer(world, [(tensor.shape, tensor.values) for tensor in tensors], *fired)
+
+
+@rule
+def tag(world: World, op: Tag) -> object:
+    return _answer(world, *encodings.tag(_scalar_type(op.scalar)))
+
+
+@rule
+def encode(world: World, op: Encode) -> object:
+    scalar_type = _scalar_type(op.scalar)
+    require(len(op.words) == 1 + op.scalar.complex, "not one scalar")
+    require_words(op.words, _format(op.scalar.format))
+    scalar = (op.words[0], op.words[1]) if op.scalar.complex else op.words[0]
+    return _answer(world, *encodings.encode(scalar_type, scalar))
+
+
+@rule
+def decode(world: World, op: Decode) -> object:
+    return _answer(world, *encodings.decode(_scalar_type(op.scalar), _parsed(op.json)))
+
+
+@rule
+def checked_word(world: World, op: CheckedWord) -> object:
+    require(0 < op.width <= 4096, "a bad width")
+    return _answer(world, *encodings.checked_word(op.width, _parsed(op.json)))
+
+
+@rule
+def read_json(world: World, op: ReadJson) -> object:
+    reading = container.read_document(_parsed(op.json), _scalar_type(op.scalar), op.shapes)
+    return _tensors(world, reading)
+
+
+@rule
+def read_stream(world: World, op: ReadStream) -> object:
+    require(all(0 <= size < 2**16 for shape in op.shapes for size in shape), "a bad size")
+    try:
+        data = bytes.fromhex(op.hex)
+    except ValueError:
+        raise Unspecified("the text is not hex") from None
+    return _tensors(world, container.read_stream(data, op.shapes))

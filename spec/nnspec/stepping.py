@@ -1,0 +1,81 @@
+"""`step`: the whole spec as one pure function."""
+
+from nnspec import scalars, tensors
+from nnspec.machine.heap import State
+from nnspec.machine.operations import Op
+from nnspec.machine.outcomes import Outcome, Refusal, Step
+from nnspec.machine.world import RULES, Matcher, World, require
+from nnspec.module import (
+    calling,
+    copying,
+    files,
+    gradients,
+    hooks,
+    init,
+    layers,
+    loading,
+    modes,
+    moving,
+    printing,
+    registration,
+    routing,
+    saving,
+    traversal,
+)
+from nnspec.profiles import Profile
+
+# In reading order. Importing a chapter registers its rules and clauses.
+CHAPTERS = (
+    tensors,
+    routing,
+    registration,
+    traversal,
+    saving,
+    loading,
+    files,
+    moving,
+    modes,
+    gradients,
+    hooks,
+    calling,
+    layers,
+    copying,
+    printing,
+    init,
+    scalars,
+)
+MOST_OUTCOMES = 16
+
+
+def step(profile: Profile, state: State, op: Op, matcher: Matcher | None = None) -> Step:
+    """What `op` does in `state`. Raises `Unspecified` where the spec does not say.
+
+    `matcher` decides RE2 matches for `InitWeights`, which keeps the spec free of dependencies.
+    """
+    runs: list[Step] = []
+    pending: list[tuple[bool, ...]] = [()]
+    while pending:
+        choices = pending.pop()
+        world = World(profile, state, matcher, choices)
+        runs.append(_run(world, state, op))
+        pending += [(*choices, *[False] * n, True) for n in range(world.forks - len(choices))]
+        require(len(runs) <= MOST_OUTCOMES, "too many outcomes are right")
+    if len(runs) == 1:
+        return runs[0]
+    require(all(run.state == runs[0].state for run in runs), "more than one state is right")
+    return runs[0]._replace(outcomes=tuple(run.outcomes[0] for run in runs))
+
+
+def _run(world: World, before: State, op: Op) -> Step:
+    result: object = None
+    raises: tuple[str, ...] = ()
+    try:
+        result = RULES[type(op)](world, op)
+        after = world.state()
+    except Refusal as refusal:
+        raises = refusal.kinds
+        after = world.state() if refusal.keep else before
+    log = None if world.log_is_open else tuple(world.log)
+    outcome = Outcome(result, raises, log, None if raises else world.warns)
+    fired = tuple(reversed(dict.fromkeys(reversed(world.fired))))
+    return Step(after, (outcome,), fired, tuple(world.casts))

@@ -1,0 +1,142 @@
+"""The little that the Module contract needs to know of tensors."""
+
+from math import prod
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Drawn, Tensor, Words
+from nnspec.machine.operations import Add, Cast, NewTensor, Shape, View, Write
+from nnspec.machine.world import World, require, rule
+from nnspec.numbers.casts import cast_words
+from nnspec.numbers.formats import (
+    NAMED,
+    BoolFormat,
+    ComplexFormat,
+    Format,
+    IntFormat,
+    coordinate_format,
+)
+from nnspec.numbers.words import Loose
+
+KEEPS_BITS = clause(
+    "tensor.keeps-bits",
+    Source.DECISION,
+    "A tensor or parameter made from raw bits has those bits, and the dtype and shape asked for.",
+)
+VIEW_SHARES = clause(
+    "tensor.view-shares-storage",
+    Source.PYTORCH,
+    "`detach()` and a transpose give a new plain tensor on the same storage.",
+)
+WRITES_IN_PLACE = clause(
+    "tensor.writes-in-place",
+    Source.PYTORCH,
+    "`copy_` writes into the tensor's storage, so every view of it shows the new values.",
+)
+HAS_NO_VALUES = clause(
+    "init.no-values-before-fill",
+    Source.DECISION,
+    "Using the values of a storage-free tensor raises.",
+)
+DEVICES_DO_NOT_MIX = clause(
+    "device.no-mixing",
+    Source.DECISION,
+    "Arithmetic on tensors of two devices raises.",
+)
+ARGUMENTS_UNCHANGED = clause(
+    "tensor.arguments-unchanged",
+    Source.LAW,
+    "No call changes a checkpoint, its metadata or a caller's tensor, except through storage "
+    "that they share with the module.",
+    Aspect.ARGUMENTS,
+)
+
+
+def is_complex(dtype: str) -> bool:
+    return isinstance(NAMED[dtype], ComplexFormat)
+
+
+def is_inexact(dtype: str) -> bool:
+    """Floating or complex: the dtypes that `to` casts and that can have a gradient."""
+    require(dtype in NAMED, f"{dtype} is no tensor's dtype")
+    return not isinstance(NAMED[dtype], IntFormat | BoolFormat)
+
+
+def require_words(words: tuple[int, ...], format: Format) -> None:
+    limit = 1 << coordinate_format(format).width
+    require(all(0 <= word < limit for word in words), "a word is too wide for its format")
+
+
+def word_count(dtype: str, shape: Shape) -> int:
+    return prod(shape) * (2 if is_complex(dtype) else 1)
+
+
+def fits(dtype: str, device: str) -> bool:
+    """Apple's GPUs have no float64."""
+    return device not in ("metal", "mps") or dtype not in ("float64", "complex128")
+
+
+def converted(world: World, words: Words, source: str, target: str) -> Words:
+    """The words of a tensor, cast by the profile's default rules."""
+    if source == target:
+        return words
+    known = tuple(Loose.ANY if isinstance(word, Drawn) else word for word in words)
+    world.casts.append(Cast(source, target, tuple(w if isinstance(w, int) else 0 for w in known)))
+    saturate = world.profile.saturates(target)
+    return cast_words(known, NAMED[source], NAMED[target], saturate=saturate)[0]
+
+
+@rule
+def new_tensor(world: World, op: NewTensor) -> object:
+    require(op.dtype in NAMED and fits(op.dtype, op.device), f"no {op.dtype} on {op.device}")
+    require(all(size >= 0 for size in op.shape), "a negative size")
+    require(not op.requires_grad or (op.parameter and is_inexact(op.dtype)), "cannot require grad")
+    if op.words is not None:
+        require(len(op.words) == word_count(op.dtype, op.shape), "the words do not fill the shape")
+        require_words(op.words, NAMED[op.dtype])
+    world.fire(KEEPS_BITS)
+    tensor = Tensor(op.dtype, op.shape, None, op.device, op.parameter, op.requires_grad)
+    return world.give(world.new_tensor(world.stored(tensor, op.words)), op.into)
+
+
+@rule
+def view(world: World, op: View) -> object:
+    tensor = world.tensors[world.tensor(op.tensor)].detached()
+    require(tensor.storage is not None, "a view of a tensor without storage")
+    if op.transposed:
+        require(len(tensor.shape) == 2, "only a matrix has a transpose")
+        rows, columns = tensor.shape
+        parts = word_count(tensor.dtype, ())
+        layout = tensor.layout or range(rows * columns * parts)
+        turned = tuple(
+            layout[(row * columns + column) * parts + part]
+            for column in range(columns)
+            for row in range(rows)
+            for part in range(parts)
+        )
+        in_order = turned == tuple(sorted(turned))
+        tensor = tensor._replace(shape=(columns, rows), layout=None if in_order else turned)
+    world.fire(VIEW_SHARES)
+    return world.give(world.new_tensor(tensor), op.into)
+
+
+@rule
+def write(world: World, op: Write) -> object:
+    ref = world.tensor(op.tensor)
+    tensor, source = world.tensors[ref], world.tensors[world.tensor(op.source)]
+    require(tensor.storage is not None and not source.placeholder, "nothing to write to or from")
+    require(tensor.shape == source.shape and tensor.storage != source.storage, "not a plain copy")
+    words = world.words(source)
+    if words is None:
+        raise world.refusal(HAS_NO_VALUES)
+    world.fire(WRITES_IN_PLACE)
+    world.fill(ref, converted(world, words, source.dtype, tensor.dtype))
+    return world.give(ref)
+
+
+@rule
+def add(world: World, op: Add) -> object:
+    left, right = (world.tensors[world.tensor(handle)] for handle in (op.tensor, op.other))
+    require(left.device != right.device, "arithmetic is outside the contract")
+    require(left.storage and right.storage, "a tensor without storage")
+    require(left.shape and right.shape, "a 0-d tensor may count as a plain number")
+    raise world.refusal(DEVICES_DO_NOT_MIX)
