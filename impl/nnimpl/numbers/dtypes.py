@@ -1,8 +1,8 @@
 """The element types of tensors, and the numpy dtype that stores each."""
 
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 DTYPES: dict[str, "DType"] = {}
@@ -12,14 +12,20 @@ _SPELLINGS: dict[object, "DType"] = {}
 class DType:
     """An element type. There is one object for each name, so compare them with `is`."""
 
-    __slots__ = ("is_complex", "is_floating_point", "itemsize", "name", "numpy")
+    def __init__(self, name: str, itemsize: int) -> None:
+        self.name = name
+        self.itemsize = itemsize
+        self.is_floating_point = "float" in name
+        self.is_complex = "complex" in name
 
-    def __init__(self, scalar: Any) -> None:
-        self.numpy: np.dtype[Any] = np.dtype(scalar)
-        self.name: str = self.numpy.name
-        self.itemsize: int = self.numpy.itemsize
-        self.is_floating_point: bool = "float" in self.name
-        self.is_complex: bool = "complex" in self.name
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if hasattr(np, self.name):
+            return np.dtype(self.name)
+        import ml_dtypes  # it takes half a second to load, and most programs never need it
+
+        found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.name))
+        return found
 
     def __repr__(self) -> str:
         return f"nnimpl.{self.name}"
@@ -42,36 +48,35 @@ def as_dtype(spelling: object) -> DType:
         name = ""
     if name not in DTYPES:
         raise TypeError(f"{spelling!r} is not a dtype; the dtypes are {', '.join(DTYPES)}")
-    return DTYPES[name]
+    return _SPELLINGS.setdefault(spelling, DTYPES[name])
 
 
-def _register(scalar: Any) -> DType:
-    dtype = DType(scalar)
-    DTYPES[dtype.name] = dtype
-    _SPELLINGS.update(dict.fromkeys((dtype, dtype.name, dtype.numpy, scalar), dtype))
+def _register(name: str, itemsize: int) -> DType:
+    dtype = DTYPES[name] = DType(name, itemsize)
+    _SPELLINGS[dtype] = _SPELLINGS[name] = dtype
     return dtype
 
 
-float64 = _register(np.float64)
-float32 = _register(np.float32)
-float16 = _register(np.float16)
-bfloat16 = _register(ml_dtypes.bfloat16)
-float8_e4m3fn = _register(ml_dtypes.float8_e4m3fn)
-float8_e5m2 = _register(ml_dtypes.float8_e5m2)
-float8_e4m3fnuz = _register(ml_dtypes.float8_e4m3fnuz)
-float8_e5m2fnuz = _register(ml_dtypes.float8_e5m2fnuz)
-float8_e8m0fnu = _register(ml_dtypes.float8_e8m0fnu)
-float6_e2m3fn = _register(ml_dtypes.float6_e2m3fn)
-float6_e3m2fn = _register(ml_dtypes.float6_e3m2fn)
-float4_e2m1fn = _register(ml_dtypes.float4_e2m1fn)
-complex64 = _register(np.complex64)
-complex128 = _register(np.complex128)
-int8 = _register(np.int8)
-int16 = _register(np.int16)
-int32 = _register(np.int32)
-int64 = _register(np.int64)
-uint8 = _register(np.uint8)
-uint16 = _register(np.uint16)
-uint32 = _register(np.uint32)
-uint64 = _register(np.uint64)
-bool_ = _register(np.bool_)
+float64 = _register("float64", 8)
+float32 = _register("float32", 4)
+float16 = _register("float16", 2)
+bfloat16 = _register("bfloat16", 2)
+float8_e4m3fn = _register("float8_e4m3fn", 1)
+float8_e5m2 = _register("float8_e5m2", 1)
+float8_e4m3fnuz = _register("float8_e4m3fnuz", 1)
+float8_e5m2fnuz = _register("float8_e5m2fnuz", 1)
+float8_e8m0fnu = _register("float8_e8m0fnu", 1)
+float6_e2m3fn = _register("float6_e2m3fn", 1)
+float6_e3m2fn = _register("float6_e3m2fn", 1)
+float4_e2m1fn = _register("float4_e2m1fn", 1)
+complex64 = _register("complex64", 8)
+complex128 = _register("complex128", 16)
+int8 = _register("int8", 1)
+int16 = _register("int16", 2)
+int32 = _register("int32", 4)
+int64 = _register("int64", 8)
+uint8 = _register("uint8", 1)
+uint16 = _register("uint16", 2)
+uint32 = _register("uint32", 4)
+uint64 = _register("uint64", 8)
+bool_ = _register("bool", 1)

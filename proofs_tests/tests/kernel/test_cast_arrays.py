@@ -163,3 +163,14 @@ def test_every_spelling_and_copy_of_a_dtype_is_the_one_object(dtype):
     spellings = [dtype, dtype.name, dtype.numpy, dtype.numpy.type, dtype.numpy.newbyteorder()]
     copies = [pickle.loads(pickle.dumps(dtype)), copy.deepcopy(dtype)]
     assert all(found is dtype for found in [*map(as_dtype, spellings), *copies])
+    assert (dtype.name, dtype.itemsize) == (dtype.numpy.name, dtype.numpy.itemsize)
+
+
+def test_slow_imports_wait_until_a_cast_needs_them():
+    code = """if True:
+        import sys, nnimpl
+        nnimpl.cast([1.0], "float16")
+        assert not {"ml_dtypes", "llvmlite"} & set(sys.modules)
+        assert nnimpl.cast([1.0], "bfloat16").dtype.name == "bfloat16"
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
