@@ -34,13 +34,13 @@ def default_dtype(kinds: set[type]) -> DType:
 
 
 def as_number(value: Any) -> complex:
-    """A plain Python number, from one of those or from a numpy scalar or a one-value tensor."""
-    if isinstance(value, np.generic | np.ndarray | core.Tensor):
+    """A plain Python number, from one of those or from a numpy scalar or a 0-d tensor."""
+    if isinstance(value, np.generic | np.ndarray | core.Tensor) and not value.ndim:
         value = value.item()
     for kind in (bool, int, float, complex):
         if isinstance(value, kind):
             return kind(value)  # type: ignore[arg-type]
-    raise TypeError(f"expected a number, not {value!r}")
+    raise TypeError(f"expected a number or a tensor, not {type(value).__name__}")
 
 
 def as_array(data: Any, dtype: DType | None) -> Layout:

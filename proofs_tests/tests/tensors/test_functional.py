@@ -70,6 +70,7 @@ def test_comparisons_round_a_number_as_the_tensor_was_rounded(device):
     [
         (lambda: ones(2) + ones(3), RuntimeError, r"\(2,\) and \(3,\)"),
         (lambda: ones(2) + "1", TypeError, "number"),
+        (lambda: ones(2) * np.ones(2), TypeError, "ndarray"),
         (lambda: ones(2, 3) @ ones(2, 3), RuntimeError, "cannot multiply"),
         (lambda: F.linear(ones(2, 3), ones(4, 2)), RuntimeError, "does not fit"),
         (lambda: F.linear(ones(2), ones(4, 2).half()), RuntimeError, "float32.*float16"),

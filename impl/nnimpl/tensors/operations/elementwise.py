@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -36,14 +37,29 @@ def _binary(
     return dispatch.apply(kernel, operands, dtype or dispatch.result_dtype(operands), reads, gives)
 
 
+def _combine(first: Tensor, second: Operand, alpha: float, join: Callable[..., Array]) -> Tensor:
+    """`first` plus or minus `alpha * second`, with no narrow rounding of the product."""
+    alpha = alpha.item() if isinstance(alpha, np.generic | core.Tensor) else alpha
+
+    def scaled(values: Array) -> Array:
+        return values if alpha == 1 else values * alpha
+
+    def kernel(_: Backend, a: Array, b: Array) -> Computed:
+        return join(a, scaled(b)), [
+            lambda g: g,
+            lambda g: scaled(g if join is operator.add else -g),
+        ]
+
+    dtype = None if alpha == 1 else dispatch.result_dtype((first, second, alpha))
+    return _binary(kernel, (first, second), dtype=dtype)
+
+
 def add(first: Tensor, second: Operand, *, alpha: float = 1) -> Tensor:
-    second = second if alpha == 1 else second * alpha
-    return _binary(lambda _, a, b: (a + b, [lambda g: g, lambda g: g]), (first, second))
+    return _combine(first, second, alpha, operator.add)
 
 
 def sub(first: Tensor, second: Operand, *, alpha: float = 1) -> Tensor:
-    second = second if alpha == 1 else second * alpha
-    return _binary(lambda _, a, b: (a - b, [lambda g: g, lambda g: -g]), (first, second))
+    return _combine(first, second, alpha, operator.sub)
 
 
 def mul(first: Tensor, second: Operand) -> Tensor:

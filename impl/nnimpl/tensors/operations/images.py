@@ -80,13 +80,25 @@ class _Sweep:
     def taps(self) -> Iterator[Shape]:
         return itertools.product(*map(range, self.kernel))
 
+    def _pad(self, backend: Backend, images: Array, fill: float) -> Array:
+        if self._padded == self.size:
+            return images
+        canvas = backend.xp.full((*images.shape[:2], *self._padded), fill, images.dtype)
+        canvas[..., *self._inside] = images
+        return canvas
+
     def unfold(self, backend: Backend, images: Array, fill: float) -> Array:
         """Every window, as (n, channels, *kernel, *output)."""
-        if self._padded != self.size:
-            canvas = backend.xp.full((*images.shape[:2], *self._padded), fill, images.dtype)
-            canvas[..., *self._inside] = images
-            images = canvas
-        return backend.windows(images, self.kernel, self.stride, self.dilation, self.output)
+        padded = self._pad(backend, images, fill)
+        return backend.windows(padded, self.kernel, self.stride, self.dilation, self.output)
+
+    def largest(self, backend: Backend, images: Array) -> Array:
+        """Each window's maximum. Whole rows go first, since they are compared in vectors."""
+        padded, maximum = self._pad(backend, images, -math.inf), backend.xp.maximum
+        rows = (padded[..., self._place(0, tap), :] for tap in range(self.kernel[0]))
+        tall = functools.reduce(maximum, rows)
+        columns = (tall[..., self._place(1, tap)] for tap in range(self.kernel[1]))
+        return backend.copy(functools.reduce(maximum, columns))
 
     def fold(self, backend: Backend, like: Array, part: Callable[[int, int], Array]) -> Array:
         """The gradient of `unfold`: add each tap's part where that tap read."""
@@ -200,20 +212,19 @@ def max_pool2d(
         raise RuntimeError(f"padding {padding} is more than half of the kernel {kernel_size}")
 
     def kernel(backend: Backend, x: Array) -> dispatch.Computed:
-        xp, shape = backend.xp, x.shape
-        windows = sweep.unfold(backend, _as_batch(x), -math.inf)
-        taps = [windows[:, :, row, column] for row, column in sweep.taps()]
-        y = backend.copy(functools.reduce(xp.maximum, taps))
+        xp, images = backend.xp, _as_batch(x)
 
         def partial(gradient: Array) -> Array:
+            windows = sweep.unfold(backend, images, -math.inf)
+            taps = [windows[:, :, row, column] for row, column in sweep.taps()]
             winner = xp.stack(taps).argmax(axis=0) if x.size else taps[0]
 
             def part(row: int, column: int) -> Array:
                 return xp.where(winner == row * sweep.kernel[1] + column, gradient, 0)
 
-            return sweep.fold(backend, taps[0], part).reshape(shape)
+            return sweep.fold(backend, images, part).reshape(x.shape)
 
-        return y.reshape((*shape[:-2], *sweep.output)), [partial]
+        return sweep.largest(backend, images).reshape((*x.shape[:-2], *sweep.output)), [partial]
 
     return dispatch.apply(kernel, [input], input.dtype, reads=[[0]])
 
