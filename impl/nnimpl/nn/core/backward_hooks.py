@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnimpl.nn.core.hooks import Hooks, in_turn
+from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import Tensor
 from nnimpl.tensors.autograd import intercept, wanted
+from nnimpl.tensors.creation import zeros
+from nnimpl.tensors.devices import Shape, device
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -20,12 +23,13 @@ class BackwardHooks:
         self.module = module
         self.pre_hooks, self.hooks = list(hooks.backward_pre), list(hooks.backward)
         self.grad_output: Gradients | None = None
-        self.inputs, self.inputs_need_gradients = 0, False
+        self.inputs: list[tuple[Shape, DType, device] | None] = []
+        self.inputs_need_gradients = False
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if not self.hooks:
             return args
-        self.inputs = len(args)
+        self.inputs = [arg._kind() if isinstance(arg, Tensor) else None for arg in args]
         self.inputs_need_gradients = wanted(*(arg for arg in args if isinstance(arg, Tensor)))
         return _watched(args, self._at_inputs)
 
@@ -47,12 +51,20 @@ class BackwardHooks:
         self.grad_output = grad_output
         if not self.inputs_need_gradients:
             # No gradient will reach the inputs, so this is the hooks' only chance to run.
-            grad_input = self._at_inputs((None,) * self.inputs)
+            grad_input = self._run_hooks((None,) * len(self.inputs))
             if any(gradient is not None for gradient in grad_input):
                 raise RuntimeError("a backward hook gave a gradient, but no input requires one")
         return grad_output
 
     def _at_inputs(self, grad_input: Gradients) -> Gradients:
+        """As in PyTorch, a tensor that no gradient reached shows zeros."""
+        filled = (
+            zeros(kind[0], dtype=kind[1], device=kind[2]) if kind and gradient is None else gradient
+            for kind, gradient in zip(self.inputs, grad_input, strict=True)
+        )
+        return self._run_hooks(tuple(filled))
+
+    def _run_hooks(self, grad_input: Gradients) -> Gradients:
         grad_output, self.grad_output = self.grad_output, None
         if grad_output is not None:
             for hook in in_turn(self.hooks):

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from nnimpl.nn.core.backward_hooks import BackwardHooks
 from nnimpl.nn.core.hooks import Hook, Hooks, RemovableHandle, add, in_turn
 from nnimpl.nn.core.routing import Routed
+from nnimpl.nn.core.traversal import distinct, own_tensors
+from nnimpl.tensors.fake import NoStorageError
+from nnimpl.tensors.slots import label
+
+if TYPE_CHECKING:
+    from nnimpl.nn.core.module import Module
 
 Function = Callable[..., Any]
 
@@ -16,27 +22,36 @@ Function = Callable[..., Any]
 class Hooked(Routed):
     """The part of Module that is called, and that takes hooks."""
 
-    _hooks: Hooks | None = None  # made with the first hook, so that a bare call tests one value
+    # Made with the first hook, so that a bare call tests one value.
+    _own_hooks: Hooks | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Override with the module's computation, and run it by calling the module."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks is not None:
-            return _Call(self, self._hooks, args, kwargs).run()
-        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
+        try:
+            if self._own_hooks is not None:
+                return _Call(self, self._own_hooks, args, kwargs).run()
+            return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
+        except NoStorageError as error:
+            # A slot does not know its path. Each enclosing call knows more of it than the last.
+            for prefix, module in distinct(cast("Module", self)):
+                for name, slot in own_tensors(module):
+                    if prefix and slot._storage is error.storage:
+                        label(slot, prefix + name)
+            raise
 
-    def _tables(self) -> Hooks:
-        if self._hooks is None:
-            self._hooks = Hooks()
-        return self._hooks
+    def _hook_tables(self) -> Hooks:
+        if self._own_hooks is None:
+            self._own_hooks = Hooks()
+        return self._own_hooks
 
     def register_forward_pre_hook(
         self, hook: Function, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """`hook(module, args)` may return new args; with kwargs, a pair `(args, kwargs)`."""
-        return add(self._tables().forward_pre, Hook(hook, with_kwargs), prepend)
+        return add(self._hook_tables().forward_pre, Hook(hook, with_kwargs), prepend)
 
     def register_forward_hook(
         self,
@@ -46,17 +61,17 @@ class Hooked(Routed):
         always_call: bool = False,
     ) -> RemovableHandle:
         """`hook(module, args, [kwargs,] output)` may return a new output."""
-        return add(self._tables().forward, Hook(hook, with_kwargs, always_call), prepend)
+        return add(self._hook_tables().forward, Hook(hook, with_kwargs, always_call), prepend)
 
     def register_full_backward_pre_hook(
         self, hook: Function, prepend: bool = False
     ) -> RemovableHandle:
         """`hook(module, grad_output)` may return a new `grad_output`."""
-        return add(self._tables().backward_pre, Hook(hook), prepend)
+        return add(self._hook_tables().backward_pre, Hook(hook), prepend)
 
     def register_full_backward_hook(self, hook: Function, prepend: bool = False) -> RemovableHandle:
         """`hook(module, grad_input, grad_output)` may return a new `grad_input`."""
-        return add(self._tables().backward, Hook(hook), prepend)
+        return add(self._hook_tables().backward, Hook(hook), prepend)
 
     def register_backward_hook(self, hook: Function) -> RemovableHandle:
         """An older name for `register_full_backward_hook`."""
@@ -64,11 +79,11 @@ class Hooked(Routed):
 
     def register_load_state_dict_pre_hook(self, hook: Function) -> RemovableHandle:
         """`hook(module, ...)` gets the arguments of `_load_from_state_dict`, and may edit them."""
-        return add(self._tables().load_pre, Hook(hook))
+        return add(self._hook_tables().load_pre, Hook(hook))
 
     def register_load_state_dict_post_hook(self, hook: Function) -> RemovableHandle:
         """`hook(module, incompatible_keys)` runs after the children, and may edit the lists."""
-        return add(self._tables().load_post, Hook(hook))
+        return add(self._hook_tables().load_post, Hook(hook))
 
 
 class _Call:

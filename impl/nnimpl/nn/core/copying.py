@@ -14,7 +14,7 @@ from nnimpl.nn.core.traversal import children_first, distinct
 if TYPE_CHECKING:
     from nnimpl.nn.core.module import Module
 
-_LAYOUT = "_layout"
+_LAYOUT = "_own_layout"
 
 
 def state_of(module: Module) -> dict[str, Any]:

@@ -179,7 +179,7 @@ class Sequential(_ChildList):
         running = {id(self): iter(self)}
         while running:
             for module in next(reversed(running.values())):
-                if type(module) is not Sequential or module._hooks or "forward" in vars(module):
+                if type(module) is not Sequential or module._own_hooks or "forward" in vars(module):
                     input = module(input)
                 elif id(module) in running:
                     raise RuntimeError("a Sequential that contains itself cannot be called")

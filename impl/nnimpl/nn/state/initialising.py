@@ -48,7 +48,10 @@ def init_weights(root: Module, spec: InitSpec, seed: int | None) -> None:
     }
     base = _checked(_Row("the base spec", spec))
     winners: dict[Tensor, _Row] = {}
-    for position, (key, row_spec) in enumerate(spec.overrides):
+    for position, pair in enumerate(spec.overrides):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise ValueError(f"override row {position} must be a pair (key, spec), not {pair!r}")
+        key, row_spec = pair
         row = _checked(_Row(f"override row {position} ({key!r})", row_spec))
         for name in _matches(row, key, slots):
             winners.setdefault(slots[name], row)
@@ -75,8 +78,10 @@ def _checked(row: _Row) -> _Row:
     if not isinstance(spec, InitSpec) or not isinstance(spec.kind, Kind):
         raise row.refuse(f"{spec!r} is not an InitSpec of a known kind")
     for number in (spec.value, spec.mean, spec.stddev):
-        if not isinstance(number, numbers.Real):
-            raise row.refuse(f"{number!r} is not a real number")
+        try:
+            math.isnan(number)
+        except (TypeError, OverflowError):
+            raise row.refuse(f"{number!r} is not a number that a float can hold") from None
     if spec.kind is Kind.Normal and not spec.stddev >= 0:
         raise row.refuse(f"the standard deviation cannot be {spec.stddev}")
     return row

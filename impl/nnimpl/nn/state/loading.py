@@ -74,7 +74,7 @@ def load(
 
 def _runs_user_code(modules: list[Module]) -> bool:
     for module in modules:
-        hooks = module._hooks
+        hooks = module._own_hooks
         if hooks is not None and (hooks.load_pre or hooks.load_post):
             return True
         if "_load_from_state_dict" in module.__dict__ or "set_extra_state" in module.__dict__:
@@ -111,7 +111,7 @@ def _walk(root: Module, entries: dict[str, Any], assign: bool, report: Report) -
                 yield child, f"{prefix}{name}.", shares.pop(name)
             else:
                 report.unexpected.extend(shares[name])  # a hook has removed this child
-        for hook in in_turn(module._hooks.load_post if module._hooks else []):
+        for hook in in_turn(module._own_hooks.load_post if module._own_hooks else []):
             keys = IncompatibleKeys(report.missing, report.unexpected)
             if hook.function(module, keys) is not None:
                 raise RuntimeError("a load post-hook edits the lists in place, and returns None")
@@ -150,7 +150,7 @@ def load_own(
     strict: bool,
     report: Report,
 ) -> None:
-    for hook in in_turn(module._hooks.load_pre if module._hooks else []):
+    for hook in in_turn(module._own_hooks.load_pre if module._own_hooks else []):
         hook.function(module, entries, prefix, metadata, strict, *report)
 
     transfer = _running.get() or Transfer(module, deferred=False)

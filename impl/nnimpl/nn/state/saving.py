@@ -43,4 +43,6 @@ def save_own(module: base.Module, destination: Any, prefix: str, keep_vars: bool
                 as_it_is = keep_vars or isinstance(buffer, UninitializedParameter)
                 destination[prefix + name] = buffer if as_it_is else buffer.detach()
     if type(module).get_extra_state is not base.Module.get_extra_state:
+        if EXTRA_STATE in module._own_parameters or EXTRA_STATE in module._own_buffers:
+            raise RuntimeError(f"a slot and the extra state both need {prefix + EXTRA_STATE!r}")
         destination[prefix + EXTRA_STATE] = module.get_extra_state()

@@ -1,0 +1,110 @@
+import operator
+import random
+
+import pytest
+
+import nnimpl
+from nnimpl import nn
+
+
+def outcome(operation, container):
+    try:
+        return operation(container)
+    except (IndexError, KeyError, ValueError) as error:
+        return type(error)
+
+
+def list_operations(rng, pool):
+    index, item, items = rng.randint(-5, 5), rng.choice(pool), rng.sample(pool, rng.randint(0, 3))
+    part = slice(*(rng.choice([None, *range(-4, 5)]) for _ in "ab"), rng.choice([None, 2, -1]))
+    edits = [
+        lambda c: c.append(item),
+        lambda c: c.extend(items),
+        lambda c: c.extend(c),
+        lambda c: c.insert(index, item),
+        lambda c: c.remove(item),
+        lambda c: c.reverse(),
+        lambda c: c.clear(),
+        lambda c: operator.iadd(c, items),
+        lambda c: operator.imul(c, index % 3),
+        lambda c: operator.setitem(c, index, item),
+        lambda c: operator.setitem(c, part, items),
+        lambda c: operator.delitem(c, index),
+        lambda c: operator.delitem(c, part),
+    ]
+    questions = [
+        lambda c: [c[index], c.pop(index), c.pop()],
+        lambda c: [*c[part], *reversed(c), *operator.add(c, items), *(2 * c)],
+        lambda c: [len(c), item in c, c.count(item), c.index(item, index)],
+    ]
+    edit = rng.choice(edits)
+    return (lambda c: [edit(c)][:0]), rng.choice(questions)
+
+
+class Weight(nn.Parameter):
+    """A list can search for these, since they compare by identity."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+@pytest.mark.parametrize("kind", [nn.Sequential, nn.ModuleList, nn.ParameterList])
+def test_lists_behave_as_python_lists(kind):
+    rng, ours, theirs = random.Random(0), kind(), []
+    pool = [Weight(nnimpl.ones(2)) if kind is nn.ParameterList else nn.ReLU() for _ in range(4)]
+    for _ in range(1500):
+        for operation in list_operations(rng, pool):
+            assert outcome(operation, ours) == outcome(operation, theirs)
+            slots = [*ours._parameters.items(), *ours._modules.items()]
+            assert slots == [(str(position), item) for position, item in enumerate(theirs)]
+
+
+def test_module_dict_behaves_as_a_python_dict():
+    rng, ours, theirs = random.Random(0), nn.ModuleDict(), {}
+    for _ in range(1000):
+        key, other, item = *rng.sample("abcd", 2), nn.ReLU()
+        method, *arguments = rng.choice(
+            [
+                ("__setitem__", key, item),
+                ("__getitem__", key),
+                ("__delitem__", key),
+                ("__contains__", key),
+                ("get", key),
+                ("pop", key),
+                ("pop", key, None),
+                ("popitem",),
+                ("setdefault", key, item),
+                ("update", {key: item, other: item}),
+                ("update", [(key, item)]),
+                ("clear",),
+            ]
+        )
+        operation = operator.methodcaller(method, *arguments)
+        assert outcome(operation, ours) == outcome(operation, theirs)
+        assert list(ours.items()) == list(ours._modules.items()) == list(theirs.items())
+
+
+def test_a_refused_edit_changes_nothing(picture):
+    items, named = nn.ModuleList([nn.ReLU()]), nn.ModuleDict({"a": nn.ReLU()})
+    before = picture(items), picture(named)
+    with pytest.raises(TypeError, match="int"):
+        items.extend([nn.ReLU(), 3])
+    with pytest.raises(TypeError, match="int"):
+        items[:] = [nn.ReLU(), 3]
+    with pytest.raises(KeyError, match="keys"):
+        named.update(a=nn.ReLU(), b=nn.ReLU(), keys=nn.ReLU())
+    assert (picture(items), picture(named)) == before
+
+
+def test_a_named_sequential_keeps_its_names_and_loses_no_child():
+    model = nn.Sequential({"first": nn.ReLU(), "2": nn.ReLU()}).append(nn.Identity())
+    model[0] = nn.GELU()
+    assert list(model._modules) == ["first", "2", "3"]
+    assert list(model[:2]._modules) == ["first", "2"]
+    assert isinstance(model.first, nn.GELU)
+
+
+def test_a_parameter_list_wraps_tensors():
+    values = nn.ParameterList([nnimpl.ones(2)])
+    assert isinstance(values[0], nn.Parameter)
+    assert list(values.state_dict()) == ["0"]
+    assert "shape=(2,)" in repr(values)
