@@ -1,0 +1,125 @@
+"""What safetensors cannot say by itself, kept as JSON under the metadata key `nnspec`.
+
+Version 1 has `keys` (all, in order), `ties` (dropped key to kept key), `extra` (key to extra
+state), `metadata` (the state's `_metadata`) and `dtypes` (key to a dtype that has no code).
+"""
+
+import json
+import math
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nnimpl.files.checkpoint import Checkpoint, CheckpointError, Stored, quote
+from nnimpl.files.reading import parse_json
+
+KEY = "nnspec"
+VERSION = 1
+MAX_DEPTH = 100
+
+
+@dataclass
+class Record:
+    keys: list[str] = field(default_factory=list)
+    ties: dict[str, str] = field(default_factory=dict)
+    extra: dict[str, object] = field(default_factory=dict)
+    metadata: object = None
+    dtypes: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Record":
+        entries = checkpoint.entries
+        return cls(
+            keys=list(entries),
+            ties={key: kept for kept, *dropped in checkpoint.names().values() for key in dropped},
+            extra={key: entry for key, entry in entries.items() if not isinstance(entry, Stored)},
+            metadata=checkpoint.module_metadata,
+        )
+
+    def text(self) -> str:
+        document = {
+            "version": VERSION,
+            "keys": self.keys,
+            "ties": self.ties,
+            "extra": {key: _encode(value, key, 0) for key, value in self.extra.items()},
+            "metadata": _encode(self.metadata, "_metadata", 0),
+            "dtypes": self.dtypes,
+        }
+        return json.dumps(document, separators=(",", ":"))
+
+    @classmethod
+    def parse(cls, text: str) -> "Record":
+        document = parse_json(text, f"the {KEY} metadata")
+        match document:
+            case {"version": version} if version != VERSION:
+                raise CheckpointError(
+                    f"the {KEY} metadata has version {quote(version)}, and this release reads "
+                    f"version {VERSION}: upgrade nnspec"
+                )
+            case {
+                "version": _,
+                "keys": list(keys),
+                "ties": dict(ties),
+                "extra": dict(extra),
+                "metadata": metadata,
+                "dtypes": dict(dtypes),
+            } if all(isinstance(name, str) for name in (*keys, *ties.values(), *dtypes.values())):
+                extra = {key: _decode(value, 0) for key, value in extra.items()}
+                return cls(keys, ties, extra, _decode(metadata, 0), dtypes)
+        raise CheckpointError(f"the {KEY} metadata is damaged")
+
+    def restore(self, tensors: Mapping[str, Stored]) -> Checkpoint:
+        """The file's tensors have the last word: other tools edit them and keep the metadata."""
+        found = dict(self.extra)
+        for key, kept in self.ties.items():
+            if kept not in tensors and key not in tensors:
+                raise CheckpointError(f"{quote(key)} is tied to {quote(kept)}, which is missing")
+            found[key] = tensors.get(kept)
+        found.update(tensors)
+        entries = {key: found[key] for key in (*self.keys, *tensors, *found) if key in found}
+        metadata = self.metadata
+        return Checkpoint(
+            entries, OrderedDict(metadata) if isinstance(metadata, dict) else metadata
+        )
+
+
+def _encode(value: object, key: str, depth: int) -> object:
+    """JSON would turn a tuple into a list and a number key into a string, so these are marked."""
+    if depth > MAX_DEPTH:
+        raise CheckpointError(f"{quote(key)} is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(float(value))}
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple):
+        items = [_encode(item, key, depth + 1) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, Mapping):
+        return {
+            "dict": [[_encode(part, key, depth + 1) for part in pair] for pair in value.items()]
+        }
+    held = f"{type(value).__module__}.{type(value).__name__}"
+    raise CheckpointError(
+        f"{quote(key)} holds a {held}, but an entry must be an nnimpl tensor or JSON-able state"
+    )
+
+
+def _decode(value: object, depth: int) -> object:
+    if depth > MAX_DEPTH:
+        raise CheckpointError(f"the {KEY} metadata is nested more than {MAX_DEPTH} deep")
+    match value:
+        case str() | int() | float() | None:
+            return value
+        case list(items):
+            return [_decode(item, depth + 1) for item in items]
+        case {"float": "nan" | "inf" | "-inf" as text}:
+            return float(text)
+        case {"tuple": list(items)}:
+            return tuple(_decode(item, depth + 1) for item in items)
+        case {"dict": list(pairs)} if all(type(p) is list and len(p) == 2 for p in pairs):
+            decoded = [(_decode(key, depth + 1), _decode(item, depth + 1)) for key, item in pairs]
+            try:
+                return dict(decoded)
+            except TypeError:
+                pass
+    raise CheckpointError(f"the {KEY} metadata is damaged at {quote(value)}")

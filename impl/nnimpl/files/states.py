@@ -1,0 +1,85 @@
+"""`save` and `load`: between a state_dict of tensors and a file."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+from nnimpl.files.checkpoint import (
+    Array,
+    Checkpoint,
+    CheckpointError,
+    Stored,
+    name_of,
+    slices,
+    widened,
+)
+from nnimpl.files.opening import open_checkpoint
+from nnimpl.files.writing import FileFormat, write_checkpoint
+from nnimpl.numbers import cast
+from nnimpl.numbers.dtypes import DType
+from nnimpl.tensors import Tensor, UninitializedParameter
+from nnimpl.tensors.creation import from_numpy
+from nnimpl.tensors.slots import storage_key
+
+
+def save(
+    state_dict: Mapping[str, Any],
+    path: str | os.PathLike[str],
+    *,
+    format: FileFormat = "safetensors",
+    shard_size: int | None = None,
+) -> None:
+    """Write a state all at once: a save that fails leaves the old file whole.
+
+    With `shard_size`, in bytes, `path` is a folder, which gets shards and their index.
+    """
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"save takes a state_dict, not a {type(state_dict).__name__}")
+    views: dict[object, Stored] = {}
+    entries: dict[str, object] = {}
+    for key, value in state_dict.items():
+        if not isinstance(key, str):
+            raise TypeError(f"the keys of a state_dict are strings, not {key!r}")
+        if isinstance(value, Tensor):
+            value = views.setdefault(_view_of(value), _stored(key, value))
+        entries[key] = value
+    metadata = getattr(state_dict, "_metadata", None)
+    write_checkpoint(Checkpoint(entries, metadata), path, format, shard_size)
+
+
+def load(path: str | os.PathLike[str]) -> OrderedDict[str, Any]:
+    """The state in a file, an index or a model's folder, on the CPU. Tied keys share a tensor."""
+    with open_checkpoint(path) as checkpoint:
+        state: OrderedDict[str, Any] = OrderedDict(checkpoint.entries)
+        for stored, keys in checkpoint.names().items():
+            state.update(dict.fromkeys(keys, from_numpy(_values(stored))))
+    if checkpoint.module_metadata is not None:
+        vars(state)["_metadata"] = checkpoint.module_metadata
+    return state
+
+
+def _view_of(tensor: Tensor) -> object:
+    """Equal for tensors that are the same view of one storage, as a state_dict gives ties."""
+    layout = tensor._layout
+    steps = tuple(step for step, size in zip(layout.strides, layout.shape, strict=True) if size > 1)
+    return storage_key(tensor), layout.ctypes.data, layout.shape, steps, tensor.dtype
+
+
+def _stored(key: str, tensor: Tensor) -> Stored:
+    if tensor.is_fake:
+        raise RuntimeError(f"cannot save {key!r}: it holds no storage, so it has no values")
+    if isinstance(tensor, UninitializedParameter):
+        raise RuntimeError(f"cannot save {key!r}: its lazy layer has not seen an input yet")
+    return Stored(tensor.dtype, tensor.shape, lambda size: slices(tensor.detach().numpy(), size))
+
+
+def _values(stored: Stored) -> Array:
+    if isinstance(stored.scalar, DType):
+        return stored.read()
+    if wide := widened(stored.scalar):
+        return cast(stored.read(), wide, source=stored.scalar)
+    raise CheckpointError(
+        f"no dtype holds every value of {name_of(stored.scalar)}; "
+        "read its words with nnimpl.files.read_torchlean_json"
+    )

@@ -1,0 +1,265 @@
+"""TorchLean's checkpoints: JSON of bit patterns, and the `TLSF32B` stream. Neither has names."""
+
+import json
+import math
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from nnimpl.files.checkpoint import (
+    MAX_RANK,
+    Array,
+    Checkpoint,
+    CheckpointError,
+    Scalar,
+    Shape,
+    Stored,
+    checked_shape,
+    coordinate_of,
+    name_of,
+    quote,
+    scalar_of,
+    storage_of,
+)
+from nnimpl.files.reading import Source, parse_json
+from nnimpl.numbers import encodings
+from nnimpl.numbers.dtypes import DType, complex64, complex128, float32, float64
+from nnimpl.numbers.encodings import Encoding
+from nnimpl.numbers.formats import word_dtype
+
+MAGIC = b"TLSF32B"
+STREAM_VERSION = 1
+EARLIER_TAG = "torchlean_paramlist_bits_v1"
+# The note in which a checkpoint remembers its tag, so that it can be written back under it.
+TAG_NOTE = "torchlean_format"
+MAX_JSON = 2**30
+MAX_TENSORS = 10**6
+_MAX_DIGITS = 4300
+_COMPLEX: dict[Scalar, DType] = {float32: complex64, float64: complex128}
+
+Words = list[tuple[Shape, Array]]
+
+
+def natural(text: str) -> object:
+    """A number with a point or an exponent, as Lean reads it: `1e2` is a natural, `1.0` is not."""
+    parts = re.fullmatch(r"(-?\d+)(?:\.(\d+))?[eE]([+-]?\d{1,9})", text)
+    if parts and len(text) <= _MAX_DIGITS:
+        fraction = parts[2] or ""
+        digits, shift = int(parts[1] + fraction), int(parts[3]) - len(fraction)
+        if shift >= 0 and not digits:
+            return 0
+        if 0 <= shift <= _MAX_DIGITS - len(text):
+            return digits * 10**shift
+    return float(text)
+
+
+def read_torchlean_json(
+    data: bytes, tag: str | None = None, shapes: Sequence[Shape] | None = None
+) -> Words:
+    """Each tensor's shape and words. A complex value is a trailing axis of 2 in the words."""
+    encoding, tensors = _decode(parse_json(data, "the file", natural))
+    if tag is not None and encoding != _encoding(tag):
+        raise CheckpointError(f"the tag is {encoding.tag}, not {tag}")
+    return _expected(tensors, shapes)
+
+
+def read_torchlean_stream(data: bytes, shapes: Sequence[Shape] | None = None) -> Words:
+    """Each tensor's shape and float32 words."""
+    tensors = [
+        (shape, np.frombuffer(data, "<u4", math.prod(shape), offset).reshape(shape).copy())
+        for shape, offset in _scan(lambda start, size: data[start : start + size], len(data))
+    ]
+    return _expected(tensors, shapes)
+
+
+def checkpoint_from_json(document: Any) -> Checkpoint:
+    encoding, tensors = _decode(document)
+    # TorchLean reads this as no tensors, then refuses it for not matching its model.
+    if _state_key(document) not in document:
+        raise CheckpointError(f"the JSON has no {quote(_state_key(document))} list")
+    scalar = scalar_for(encoding)
+    entries: dict[str, object] = {}
+    for index, (_, words) in enumerate(tensors):
+        values = words if words.dtype == storage_of(scalar) else words.view(storage_of(scalar))
+        if coordinate_of(scalar) is not scalar:
+            values = values[..., 0]
+        entries[str(index)] = Stored.of(scalar, values)
+    return Checkpoint(entries, notes={TAG_NOTE: encoding.tag}, named=False)
+
+
+def checkpoint_from_stream(source: Source) -> Checkpoint:
+    def stored(shape: Shape, offset: int) -> Stored:
+        def pieces(size: int) -> Iterator[Array]:
+            for data in source.pieces(offset, 4 * math.prod(shape), 4 * size):
+                yield data.view(np.float32)
+
+        return Stored(float32, shape, pieces)
+
+    found = _scan(lambda start, size: source.read(start, size).tobytes(), source.size)
+    return Checkpoint({str(n): stored(*place) for n, place in enumerate(found)}, named=False)
+
+
+def scalar_for(encoding: Encoding) -> Scalar:
+    """Pairs that no complex dtype holds stay trailing axes of 2."""
+    scalar = scalar_of(encoding.format)
+    return _COMPLEX.get(scalar, scalar) if encoding.nesting else scalar
+
+
+def write_json(checkpoint: Checkpoint, file: BinaryIO) -> None:
+    tensors = _uniform(checkpoint)
+    encoding = _encoding_to_write(checkpoint, tensors)
+    file.write(f'{{"format":"{encoding.tag}","state":['.encode())
+    for index, (key, stored) in enumerate(tensors.items()):
+        axes = encoding.nesting - (coordinate_of(stored.scalar) is not stored.scalar)
+        rank = len(stored.shape) - axes
+        if stored.shape[max(rank, 0) :] != (2,) * axes:
+            raise CheckpointError(f"{quote(key)} does not hold pairs, as {encoding.tag} does")
+        file.write(b"," * bool(index) + b'{"shape":[%b],"values":[' % _items(stored.shape[:rank]))
+        for position, block in enumerate(stored.blocks()):
+            file.write(b"," * bool(position) + _items(_encode(encoding, key, block)))
+        file.write(b"]}")
+    file.write(b"]}")
+
+
+def write_stream(checkpoint: Checkpoint, file: BinaryIO) -> None:
+    tensors = _uniform(checkpoint)
+    file.write(MAGIC + struct.pack("<2Q", STREAM_VERSION, len(tensors)))
+    for key, stored in tensors.items():
+        if stored.scalar is not float32:
+            raise CheckpointError(
+                f"the stream holds only float32, and {quote(key)} is {name_of(stored.scalar)}"
+            )
+        rank = len(stored.shape)
+        file.write(struct.pack(f"<{rank + 2}Q", rank, *stored.shape, stored.count))
+        for block in stored.blocks():
+            file.write(block.data)
+
+
+def _encoding(tag: object) -> Encoding:
+    try:
+        return encodings.native("float64") if tag == EARLIER_TAG else encodings.from_tag(tag)
+    except ValueError as error:
+        raise CheckpointError(str(error)) from None
+
+
+def _state_key(document: dict[str, Any]) -> str:
+    return "params" if document["format"] == EARLIER_TAG else "state"
+
+
+def _decode(document: Any) -> tuple[Encoding, Words]:
+    if not isinstance(document, dict) or "format" not in document:
+        raise CheckpointError("JSON, but no checkpoint: it has no format tag and no weight_map")
+    encoding = _encoding(document["format"])
+    state = document.get(_state_key(document), [])
+    if not isinstance(state, list) or not all(isinstance(entry, dict) for entry in state):
+        raise CheckpointError("the state is not a list of tensors")
+    tensors = []
+    for index, entry in enumerate(state):
+        shape = checked_shape(entry.get("shape"), f"tensor {index}")
+        try:
+            words = encoding.decode(entry.get("values", []))
+            if len(words) != math.prod(shape):
+                raise ValueError(f"the shape is {list(shape)}, but there are {len(words)} values")
+            tensors.append((shape, words.reshape(shape + words.shape[1:])))
+        except ValueError as error:
+            raise CheckpointError(f"tensor {index}: {error}") from None
+    return encoding, tensors
+
+
+def _expected(tensors: Words, shapes: Sequence[Shape] | None) -> Words:
+    if shapes is None:
+        return tensors
+    if len(tensors) != len(shapes):
+        raise CheckpointError(f"the file has {len(tensors)} tensors, not {len(shapes)}")
+    for index, ((found, _), wanted) in enumerate(zip(tensors, shapes, strict=True)):
+        if found != tuple(wanted):
+            raise CheckpointError(f"tensor {index} has shape {list(found)}, not {list(wanted)}")
+    return tensors
+
+
+def _scan(read: Callable[[int, int], bytes], size: int) -> list[tuple[Shape, int]]:
+    """Each tensor's shape, and where its data begins."""
+    if read(0, min(size, len(MAGIC))) != MAGIC:
+        raise CheckpointError("the stream does not begin with TLSF32B")
+    position = len(MAGIC)
+
+    def take(length: int) -> int:
+        nonlocal position
+        if position + length > size:
+            raise CheckpointError(f"truncated: the stream claims more than its {size:,} bytes")
+        position += length
+        return position - length
+
+    def numbers(count: int) -> tuple[int, ...]:
+        return struct.unpack(f"<{count}Q", read(take(8 * count), 8 * count))
+
+    version, total = numbers(2)
+    if version != STREAM_VERSION:
+        raise CheckpointError(f"the stream has version {version}, not {STREAM_VERSION}")
+    if total > MAX_TENSORS:
+        raise CheckpointError(f"the stream claims {total:,} tensors; the limit is {MAX_TENSORS:,}")
+    found = []
+    for index in range(total):
+        (rank,) = numbers(1)
+        if rank > MAX_RANK:
+            raise CheckpointError(f"tensor {index} has {rank} dimensions; the limit is {MAX_RANK}")
+        *sizes, count = numbers(rank + 1)
+        shape = checked_shape(sizes, f"tensor {index}")
+        if count != math.prod(shape):
+            raise CheckpointError(f"tensor {index} has shape {sizes} but {count} values")
+        found.append((shape, take(4 * count)))
+    if position < size:
+        raise CheckpointError(f"{size - position:,} trailing bytes follow the last tensor")
+    return found
+
+
+def _uniform(checkpoint: Checkpoint) -> dict[str, Stored]:
+    """Every entry by position, so a tied tensor comes once for each of its keys."""
+    tensors: dict[str, Stored] = {}
+    for key, entry in checkpoint.entries.items():
+        if not isinstance(entry, Stored):
+            raise CheckpointError(f"TorchLean holds only tensors, and {quote(key)} is extra state")
+        first = next(iter(tensors), key)
+        tensors[key] = entry
+        if entry.scalar != tensors[first].scalar:
+            raise CheckpointError(
+                f"TorchLean cannot hold mixed dtypes: {quote(first)} is "
+                f"{name_of(tensors[first].scalar)} and {quote(key)} is {name_of(entry.scalar)}"
+            )
+    return tensors
+
+
+def _encoding_to_write(checkpoint: Checkpoint, tensors: dict[str, Stored]) -> Encoding:
+    """The tag that the checkpoint came with, while it fits. Otherwise the usual one."""
+    scalar = next((stored.scalar for stored in tensors.values()), None)
+    if TAG_NOTE in checkpoint.notes:
+        remembered = _encoding(checkpoint.notes[TAG_NOTE])
+        if scalar in (None, scalar_for(remembered)):
+            return remembered
+    scalar = scalar or float64
+    part = coordinate_of(scalar)
+    try:
+        real = encodings.native(name_of(part)) if part in _COMPLEX else encodings.configured(part)
+    except ValueError:
+        raise CheckpointError(f"TorchLean holds only floats, not {name_of(scalar)}") from None
+    return real if part is scalar else encodings.complex_of(real)
+
+
+def _encode(encoding: Encoding, key: str, block: Array) -> list[Any]:
+    format = encoding.format
+    words = block if block.dtype.hasobject else block.view(word_dtype(format.width))
+    if encoding.is_native:
+        nans = words[words & format.sign_bit - 1 > format.beyond]
+        if (lost := nans[nans != format.nan]).size:
+            raise CheckpointError(
+                f"{quote(key)} holds the NaN {int(lost[0]):#x}, whose sign or payload a native "
+                f"tag would lose; {encodings.configured(format).tag} keeps it"
+            )
+    return encoding.encode(words.reshape(-1, *(2,) * encoding.nesting))
+
+
+def _items(values: Sequence[Any]) -> bytes:
+    return json.dumps(values, separators=(",", ":"))[1:-1].encode()

@@ -1,0 +1,35 @@
+"""From a checkpoint to a path, atomically."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from nnimpl.files import safetensors, shards, torchlean
+from nnimpl.files.atomic import replacing
+from nnimpl.files.checkpoint import Checkpoint
+
+FileFormat = Literal["safetensors", "torchlean-json", "torchlean-stream"]
+
+_WRITERS = {
+    "safetensors": safetensors.write,
+    "torchlean-json": torchlean.write_json,
+    "torchlean-stream": torchlean.write_stream,
+}
+
+
+def write_checkpoint(
+    checkpoint: Checkpoint,
+    path: str | os.PathLike[str],
+    format: FileFormat = "safetensors",
+    shard_size: int | None = None,
+) -> None:
+    """With `shard_size`, in bytes, `path` is a folder."""
+    if format not in _WRITERS:
+        raise ValueError(f"unknown format {format!r}; the formats are {', '.join(_WRITERS)}")
+    if shard_size is None:
+        with replacing(Path(path)) as file:
+            _WRITERS[format](checkpoint, file)
+    elif format != "safetensors" or shard_size < 1:
+        raise ValueError("shards are safetensors files, and their size must be positive")
+    else:
+        shards.write(checkpoint, Path(path), shard_size)
