@@ -1,0 +1,180 @@
+"""Real checkpoints: distilgpt2 beside PyTorch with safetensors, and a 3 GB file on its own.
+
+Each contender also runs once in a process of its own, for its peak resident memory. The files
+are in the page cache, so this measures the software and not the disk.
+"""
+
+import contextlib
+import io
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from measuring import Row, best_times
+
+import nnimpl
+from nncheck.checkpoints.locations import download
+from nncheck.commands.audit import audit
+from nncheck.commands.convert import convert
+from nnimpl.files import Checkpoint, Stored, open_checkpoint, write_checkpoint
+
+PEER = "PyTorch with safetensors"
+TENSOR_VALUES = 25_000_000  # 100 MB of float32
+Work = Callable[[], object]
+
+
+def declared(framework, source: Path, make: Callable[[tuple[int, ...]], object]):
+    """A tree of modules with the checkpoint's slots, as a config would build it."""
+    root = framework.nn.Module()
+    with open_checkpoint(source) as checkpoint:
+        for key, stored in checkpoint.entries.items():
+            *path, name = key.split(".")
+            module = root
+            for part in path:
+                if not hasattr(module, part):
+                    module.add_module(part, framework.nn.Module())
+                module = getattr(module, part)
+            module.register_parameter(name, framework.nn.Parameter(make(stored.shape)))
+    return root
+
+
+def our_load(source: Path, _: Path) -> Work:
+    def work() -> None:
+        model = declared(nnimpl, source, nnimpl.FakeTensor)
+        model.load_state_dict(nnimpl.load(source), assign=True)
+
+    return work
+
+
+def our_copying_load(source: Path, _: Path) -> Work:
+    return lambda: declared(nnimpl, source, nnimpl.empty).load_state_dict(nnimpl.load(source))
+
+
+def their_load(source: Path, _: Path) -> Work:
+    import torch
+    from safetensors.torch import load_file
+
+    return lambda: declared(torch, source, torch.empty).load_state_dict(load_file(source))
+
+
+def their_assigning_load(source: Path, _: Path) -> Work:
+    import torch
+    from safetensors.torch import load_file
+
+    def work() -> None:
+        model = declared(torch, source, lambda shape: torch.empty(shape, device="meta"))
+        model.load_state_dict(load_file(source, backend="pread"), assign=True)
+
+    return work
+
+
+def our_convert(source: Path, output: Path) -> Work:
+    def work() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            convert(str(source), str(output), to="bfloat16")
+        output.unlink()
+
+    return work
+
+
+def their_convert(source: Path, output: Path) -> Work:
+    from safetensors.torch import load_file, save_file
+
+    def work() -> None:
+        state = load_file(source)
+        save_file(
+            {k: v.bfloat16() if v.is_floating_point() else v for k, v in state.items()}, output
+        )
+        output.unlink()
+
+    return work
+
+
+def our_audit(source: Path, _: Path) -> Work:
+    def work() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            audit(str(source), to="float16")
+
+    return work
+
+
+def peak_megabytes() -> float:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # On Linux, getrusage would report the peak of the parent that this process was forked from.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+
+def alone(
+    contender: Callable[[Path, Path], Work], source: Path, output: Path
+) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a whole process, imports included."""
+    line = [sys.executable, __file__, contender.__name__, source, output]
+    start = time.perf_counter()
+    peak = float(subprocess.run(line, check=True, capture_output=True).stdout)
+    return time.perf_counter() - start, peak
+
+
+def distilgpt2_rows(output: Path) -> Iterator[Row]:
+    import torch
+
+    torch.set_num_threads(nnimpl.get_num_threads())
+    source = download("hf://distilbert/distilgpt2")
+    races = [
+        ("Load distilgpt2 into a model", our_load, [their_load, their_assigning_load], 1.0),
+        ("The same, copying into allocated slots", our_copying_load, [their_load], None),
+        ("Convert distilgpt2 to bfloat16 on disk", our_convert, [their_convert], 1.5),
+    ]
+    for work, ours, peers, target in races:
+        # The peer gets the better of its ways to a result that no longer depends on the file.
+        mine, *others = best_times(*(each(source, output) for each in (ours, *peers)))
+        detail = f"{mine:.3f} s against {min(others):.3f} s"
+        yield Row(work, PEER, min(others) / mine, at_least=target, detail=detail)
+        mine, *others = (alone(each, source, output)[1] for each in (ours, *peers))
+        detail = f"{mine:.0f} MB against {min(others):.0f} MB, imports included"
+        yield Row(
+            f"{work}: peak memory", PEER, min(others) / mine, at_least=target and 1.0, detail=detail
+        )
+
+
+def large_rows(folder: Path) -> Iterator[Row]:
+    weights = np.random.default_rng(0).standard_normal(TENSOR_VALUES, np.float32) * 0.02
+    counts = {folder / "small": 3, folder / "large": 30}
+    for path, count in counts.items():
+        tensors = {f"w{n}": Stored.of(nnimpl.float32, weights) for n in range(count)}
+        write_checkpoint(Checkpoint(tensors), path)
+    for name, ours in (("audit", our_audit), ("convert", our_convert)):
+        small, large = best_times(*(ours(path, folder / "out") for path in counts), rounds=3)
+        yield Row(
+            f"{name}: time for each byte at 3 GB",
+            "the same at 0.3 GB",
+            large / small / 10,
+            at_most=1.3,
+            detail=f"{large:.2f} s against {small:.2f} s",
+        )
+        seconds, peak = alone(ours, folder / "large", folder / "out")
+        yield Row(
+            f"{name} of 3 GB: peak memory",
+            "none",
+            peak,
+            unit="MB",
+            at_most=300 + 2 * weights.nbytes / 1e6,
+            detail=f"the largest tensor has 100 MB; {seconds:.1f} s in all",
+        )
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from distilgpt2_rows(Path(folder, "out"))
+        yield from large_rows(Path(folder))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*map(Path, sys.argv[2:]))()
+    print(peak_megabytes())

@@ -1,0 +1,1 @@
+"""What the checkpoint commands work out: audits, conversions and differences."""

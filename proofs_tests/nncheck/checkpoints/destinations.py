@@ -1,0 +1,59 @@
+"""Where `convert` writes, in which format, and what it must not write over."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from nncheck.errors import CannotRun
+from nnimpl.files import shards
+from nnimpl.files.writing import FileFormat
+
+DEFAULT_SHARD_SIZE = 5 * 10**9
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+_BY_SUFFIX: dict[str, FileFormat] = {".json": "torchlean-json", ".tlsf32b": "torchlean-stream"}
+# A safetensors file under one of these names would mislead the next program to open it.
+_READ_ONLY = (".pt", ".pth", ".bin", ".ckpt", ".npz", ".gguf", ".onnx")
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    format: FileFormat
+    shard_size: int | None
+
+    def replaced(self) -> list[Path]:
+        if self.shard_size:
+            return shards.files_in(self.path)
+        return [self.path] if os.path.lexists(self.path) else []
+
+
+def parse_destination(text: str, format: str | None, shard_size: str | None) -> Destination:
+    path = Path(text)
+    if "://" in text or not text:
+        raise CannotRun(f"the output must be a local file or folder, not {text!r}")
+    if path.name.endswith(".index.json"):
+        raise CannotRun(f"to write shards, name their folder instead of {path.name}")
+    if format is None and path.suffix in _READ_ONLY:
+        raise CannotRun(
+            f"{path.suffix} files are not written; name a .safetensors file or a --format"
+        )
+    chosen = next((known for known in get_args(FileFormat) if known == format), None)
+    if format and not chosen:
+        raise CannotRun(f"unknown format {format}; use {', '.join(get_args(FileFormat))}")
+    chosen = chosen or _BY_SUFFIX.get(path.suffix, "safetensors")
+    if not (shard_size or text.endswith("/") or path.is_dir()):
+        return Destination(path, chosen, None)
+    if chosen != "safetensors":
+        raise CannotRun(f"{chosen} is one file; it has no folder and no shards")
+    if not path.is_dir() and (path.exists() or path.suffix == ".safetensors"):
+        raise CannotRun(f"shards go in a folder, and {path} names a file")
+    return Destination(path, chosen, _bytes(shard_size) if shard_size else DEFAULT_SHARD_SIZE)
+
+
+def _bytes(text: str) -> int:
+    parts = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMG]?)B?", text.upper())
+    if not parts or not (size := int(float(parts[1]) * _UNITS[parts[2]])):
+        raise CannotRun(f"{text} is not a size such as 500MB or 2GB")
+    return size

@@ -1,0 +1,158 @@
+"""What a cast by the Module rules does to a tensor's values."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cache
+
+import numpy as np
+
+from nncheck.errors import CannotRun
+from nncheck.numbers.names import dtype_name
+from nnimpl.files import torchlean
+from nnimpl.files.checkpoint import (
+    Array,
+    Scalar,
+    coordinate_of,
+    name_of,
+    scalar_of,
+    storage_of,
+    widened,
+)
+from nnimpl.numbers import FloatFormat, cast, encodings
+from nnimpl.numbers.dtypes import DTYPES, DType, float8_e8m0fnu
+from nnimpl.numbers.formats import as_format, word_dtype
+from nnspec.numbers import formats
+
+
+def follows_casts(scalar: Scalar) -> bool:
+    """Integers and bools stay. So do E8M0 scales, which mean nothing apart from their blocks."""
+    if not isinstance(scalar, DType):
+        return True
+    return scalar.is_complex or (scalar.is_floating_point and scalar is not float8_e8m0fnu)
+
+
+def parse_target(text: str) -> Scalar:
+    """A dtype that `Module.to` takes, tf32, or the scalar of a TorchLean tag."""
+    try:
+        if text.startswith("torchlean_"):
+            return torchlean.scalar_for(encodings.from_tag(text))
+        name = dtype_name(text)
+        if name in DTYPES and follows_casts(DTYPES[name]):
+            return DTYPES[name]
+        if isinstance(format := formats.parse_format(name), formats.FloatFormat):
+            sizes = format.exponent_bits, format.fraction_bits, format.bias
+            return scalar_of(FloatFormat(*sizes, format.encoding.value))
+    except ValueError as error:
+        raise CannotRun(f"cannot cast to {text}: {error}") from None
+    raise CannotRun(f"cannot cast to {name}: a module casts only to floating and complex dtypes")
+
+
+def recast(block: Array, source: Scalar, target: Scalar, **options: object) -> Array:
+    """`cast`, for scalars that have a dtype and for those that travel as words."""
+    words = None if isinstance(source, DType) else source
+    return cast(block, target, source=words, **options)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Range:
+    """The magnitudes that a format holds."""
+
+    format: FloatFormat
+    smallest: float
+    smallest_normal: float
+    largest: float
+    last_step: float
+
+
+@cache
+def range_of(scalar: Scalar) -> Range:
+    format = as_format(coordinate_of(scalar))
+    assert isinstance(format, FloatFormat)
+    if not widened(format):
+        raise CannotRun(f"cannot cast {name_of(scalar)}, which has values that float64 lacks")
+    words = [1, 1 << format.fraction_bits, format.largest]
+    values = cast(np.array(words, word_dtype(format.width)), "float64", source=format).tolist()
+    step = math.ldexp(1, math.frexp(values[2])[1] - 1 - format.fraction_bits)
+    return Range(format, values[0], values[1], values[2], step)
+
+
+@dataclass
+class Loss:
+    """Counts of real numbers: a complex value is two. `inexact` is every one that changes."""
+
+    values: int = 0
+    inexact: int = 0
+    to_zero: int = 0
+    overflow: int = 0
+    nan: int = 0
+    # Infinities and NaNs that the target has no word for.
+    special_lost: int = 0
+    # Over the finite values that do not overflow.
+    max_abs_error: float = 0.0
+    max_rel_error: float = 0.0
+    # Over the finite values that are not zero.
+    smallest: float | None = None
+    largest: float | None = None
+
+    def add(self, other: "Loss") -> None:
+        for name in (field.name for field in fields(self)):
+            known = [v for v in (getattr(self, name), getattr(other, name)) if v is not None]
+            combine = min if name == "smallest" else max if name in _MAXIMA else sum
+            setattr(self, name, combine(known) if known else None)
+
+
+_MAXIMA = ("max_abs_error", "max_rel_error", "largest")
+
+
+def measure(block: Array, source: Scalar, target: Scalar) -> Loss:
+    """Round to nearest even, and compare in a format that holds both sides exactly."""
+    part, aim = coordinate_of(source), coordinate_of(target)
+    wide = widened(range_of(source).format, range_of(target).format)
+    assert wide is not None
+    coordinates = block.view(storage_of(part))
+    before = coordinates if part is wide else recast(coordinates, part, wide)
+    after = recast(recast(coordinates, part, aim), aim, wide)
+    size = np.abs(before)
+    if part is not source and aim is target:  # Complex to real keeps only the real parts.
+        after[1::2] = 0
+    loss = Loss(values=before.size)
+    with np.errstate(all="ignore"):
+        loss.largest = float(size.max())
+        if not loss.largest <= range_of(target).largest:
+            ordinary = _count_extremes(loss, before, after, range_of(target))
+            before, after, size = before[ordinary], after[ordinary], size[ordinary]
+        if before.size:
+            _count_rounding(loss, before, after, size)
+    loss.largest = loss.largest or None
+    return loss
+
+
+def _count_extremes(loss: Loss, before: Array, after: Array, limits: Range) -> Array:
+    """Count NaN, Inf and overflow. The result marks all the other values."""
+    size = np.abs(before).astype(np.float64)
+    finite, nan = np.isfinite(size), np.isnan(size)
+    # A format with no Inf and no NaN hides overflow, so it is judged on the value itself.
+    excess, half = size - limits.largest, limits.last_step / 2
+    over = finite & (excess >= half if limits.format.largest % 2 else excess > half)
+    over &= after != 0  # An imaginary part that is dropped does not overflow.
+    kept = np.where(nan, np.isnan(after), before == after)
+    loss.nan = int(nan.sum())
+    loss.overflow = int(over.sum())
+    loss.special_lost = int((~finite & ~kept).sum())
+    loss.inexact = loss.overflow + loss.special_lost
+    loss.largest = float(size[finite].max(initial=0))
+    loss.smallest = float(size[over].min()) if loss.overflow else None
+    ordinary: Array = finite & ~over
+    return ordinary
+
+
+def _count_rounding(loss: Loss, before: Array, after: Array, size: Array) -> None:
+    error = np.abs(before - after)
+    loss.inexact += int(np.count_nonzero(error != 0))
+    loss.to_zero = int(np.count_nonzero(after == 0) - np.count_nonzero(size == 0))
+    loss.max_abs_error = float(error.max())
+    if loss.max_abs_error:
+        loss.max_rel_error = float(np.fmax.reduce(error / size))
+    smallest = float(size.min()) or float(size.min(where=size != 0, initial=np.inf))
+    if smallest < np.inf:
+        loss.smallest = smallest

@@ -1,0 +1,37 @@
+"""`nnspec audit`: what a cast would do to a checkpoint."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nncheck.reports.files import require_writable, write_json, write_text
+
+
+def audit(
+    file: Annotated[str, typer.Argument(help="A file, a folder or hf://owner/model.")],
+    to: Annotated[str, typer.Option(metavar="DTYPE", help="The dtype to try.")],
+    top: Annotated[int, typer.Option(min=0, help="How many tensors to list; 0 for all.")] = 20,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw each tensor's exponent range.")
+    ] = None,
+) -> None:
+    """Count the values that a cast would change, turn to zero or overflow."""
+    from nncheck.checkpoints.auditing import audit_checkpoint
+    from nncheck.checkpoints.locations import opened, require_apart
+    from nncheck.checkpoints.losses import parse_target, range_of
+
+    target = parse_target(to)
+    range_of(target)
+    require_writable(json, html)
+    with opened(file) as checkpoint:
+        require_apart(checkpoint, json, html)
+        report = audit_checkpoint(file, checkpoint, target)
+    if json:
+        write_json(json, report.document())
+    if html:
+        from nncheck.checkpoints.page import audit_page
+
+        write_text(html, audit_page(report))
+    print("\n".join(report.lines(top)))

@@ -1,0 +1,136 @@
+"""Faults in how a model is put together: what it holds that its framework cannot see."""
+
+import inspect
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+from nncheck.models.findings import Finding
+from nncheck.models.frameworks import Framework
+from nncheck.models.trees import derived_tensors, filled_slots, joined, own_slots, slots, ties, walk
+
+
+def cycles(model: Any) -> Iterator[Finding]:
+    for path, _, is_ancestor in walk(model):
+        if is_ancestor:
+            yield Finding(
+                "cycles",
+                path,
+                "registers one of its own ancestors, so state_dict cannot end; "
+                "keep the reference in a weakref",
+            )
+
+
+def hidden(framework: Framework, model: Any, build: Callable[[], Any]) -> Iterator[Finding]:
+    nn = framework.package.nn
+    found = _unregistered(framework, model)
+    for path, value in found.items():
+        if isinstance(value, nn.Module):
+            yield Finding(
+                "hidden-layers",
+                path,
+                f"this {type(value).__name__} is not registered, so parameters(), state_dict, "
+                "to() and eval() miss it; use nn.ModuleList or nn.ModuleDict",
+            )
+    tensors = {path: value for path, value in found.items() if not isinstance(value, nn.Module)}
+    moved = _moved_by_overrides(framework, build, tensors) if tensors else set()
+    for path, value in tensors.items():
+        if isinstance(value, nn.Parameter):
+            yield Finding(
+                "hidden-tensors",
+                path,
+                "this Parameter is not registered, so parameters(), state_dict and to() miss it; "
+                "use nn.ParameterList or nn.ParameterDict",
+            )
+        elif path not in moved:
+            yield Finding(
+                "hidden-tensors",
+                path,
+                "this tensor is in no slot, so state_dict and to() miss it; "
+                "use register_buffer, or nn.Parameter if it is trained",
+            )
+
+
+def shared_storage(framework: Framework, model: Any) -> Iterator[Finding]:
+    found = filled_slots(framework, model)
+    tied = ties(found)
+    first: dict[object, str] = {}
+    for path, slot in found.items():
+        tensor = slot.tensor
+        if path not in tied and tensor.numel() and (address := framework.address(tensor)):
+            home = first.setdefault((address, tensor.numel(), str(tensor.device)), path)
+            if home != path:
+                yield Finding(
+                    "shared-storage",
+                    path,
+                    f"shares its memory with {home} but is another object, so a cast or a move "
+                    "separates them; assign the same object to both, or clone one",
+                )
+
+
+def _moved_by_overrides(
+    framework: Framework, build: Callable[[], Any], tensors: dict[str, Any]
+) -> set[str]:
+    """A model may carry a cache along itself, which makes that as good as an unsaved buffer."""
+    moved: set[str] = set()
+    for dtype in (framework.package.float64, framework.package.float16):
+        model = build()
+        with suppress(Exception):  # The check of casts reports it.
+            model.to(dtype)
+        for path, value in _unregistered(framework, model).items():
+            if path in tensors and value.dtype == dtype != tensors[path].dtype:
+                moved.add(path)
+    return moved
+
+
+def _unregistered(framework: Framework, model: Any) -> dict[str, Any]:
+    """Modules and tensors that only plain attributes reach."""
+    kinds = (framework.package.nn.Module, framework.package.Tensor)
+    machinery = vars(framework.package.nn.Module()).keys()
+    modules = [(path, module) for path, module, _ in walk(model)]
+    seen = {id(module) for _, module in modules}
+    seen |= {id(slot.tensor) for slot in slots(framework, model).values()}
+    pending: deque[tuple[str, Any]] = deque()
+    for path, module in modules:
+        known = {*machinery, *own_slots(framework, module), *derived_tensors(framework, module)}
+        pending += [(joined(path, n), value) for n, value in vars(module).items() if n not in known]
+    found = {}
+    while pending:
+        path, value = pending.popleft()
+        if id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, kinds):
+                found[path] = value
+            else:
+                pending += _contents(path, value)
+    return found
+
+
+def _contents(path: str, value: object) -> list[tuple[str, Any]]:
+    if isinstance(value, dict):
+        return [(f"{path}[{key!r}]", item) for key, item in value.items() if _may_hold(item)]
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [(f"{path}[{index}]", item) for index, item in enumerate(value) if _may_hold(item)]
+    # A logger or a function leads to the whole process, none of which is the model's.
+    package = str(type(value).__module__).partition(".")[0]
+    if isinstance(value, SimpleNamespace | Mapping) or not (
+        package in sys.stdlib_module_names or isinstance(value, type)
+    ):
+        names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+        fields = [(name, inspect.getattr_static(value, name, None)) for name in names]
+        return [(f"{path}.{name}", _bound(item, value)) for name, item in fields]
+    return []
+
+
+def _bound(item: object, owner: object) -> object:
+    """The value behind one of `__slots__`. Properties are never run."""
+    if inspect.ismemberdescriptor(item):
+        return getattr(owner, item.__name__, None)
+    return item
+
+
+def _may_hold(item: object) -> bool:
+    return not isinstance(item, str | bytes | int | float | None)

@@ -1,0 +1,143 @@
+import json
+import math
+import re
+from fractions import Fraction
+from pathlib import Path
+
+import gfloat
+import numpy as np
+import pytest
+from gfloat import formats
+
+import nnimpl
+from nncheck.checkpoints.losses import measure, parse_target
+from nnimpl.files.checkpoint import BLOCK
+
+INF, NAN = math.inf, math.nan
+
+
+def report(nnspec, line):
+    assert nnspec(f"audit {line} --json report.json").status == 0
+    return json.loads(Path("report.json").read_text())
+
+
+def test_each_kind_of_change_is_counted_and_the_worst_come_first(nnspec, write):
+    tied = nnimpl.tensor([1 + 2.0**-12])
+    state = {
+        "exact": [1, 0, -0.0, -INF, 65504],
+        "rounded": tied,
+        "tied": tied,
+        "tiny": [2.0**-25, -(2.0**-30), 2.0**-24, NAN],
+        "huge": [-65520, 65519],
+        "steps": np.array([70001]),
+        "empty": [],
+        "extra": {"a": 1},
+    }
+    write("in", state)
+    found = report(nnspec, "in --to float16")
+    keys = ("name", "values", "inexact", "to_zero", "overflow", "nan", "max_abs_error")
+    assert [tuple(tensor[key] for key in keys) for tensor in found["tensors"]] == [
+        ("huge", 2, 2, 0, 1, 0, 15),
+        ("tiny", 4, 2, 2, 0, 1, 2.0**-25),
+        ("rounded", 1, 1, 0, 0, 0, 2.0**-12),
+        ("exact", 5, 0, 0, 0, 0, 0),
+        ("empty", 0, 0, 0, 0, 0, 0),
+    ]
+    assert [found["totals"][key] for key in keys[1:]] == [12, 5, 2, 1, 1, 15]
+    assert (found["totals"]["smallest"], found["totals"]["largest"]) == (2.0**-30, 65520)
+    assert (found["untouched"], found["tensors"][2]["tied"]) == (["steps"], ["tied"])
+
+
+def test_counts_add_up_across_blocks(nnspec, write):
+    values = np.ones(2 * BLOCK + 1, np.float32)
+    values[[0, BLOCK, -1]] = 1e9, 1e-9, -1e9
+    write("in", {"w": values})
+    totals = report(nnspec, "in --to fp16")["totals"]
+    assert (totals["inexact"], totals["to_zero"], totals["overflow"]) == (3, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "target, fits, overflows",
+    [
+        ("e4m3fn", 464, 464.001),
+        ("e4m3fnuz", 247.99, 248),
+        ("e2m1", 6.999, 7),
+        ("bfloat16", 3.39e38, 3.4e38),
+        ("tf32", 3.4e38, 3.4028e38),
+    ],
+)
+def test_overflow_is_judged_after_rounding_in_every_encoding(target, fits, overflows):
+    values = np.array([fits, -fits, overflows, -overflows, overflows], np.float32)
+    assert measure(values, nnimpl.float32, parse_target(target)).overflow == 3
+
+
+@pytest.mark.parametrize(
+    "target, other",
+    [
+        ("float16", formats.format_info_binary16),
+        ("e5m2", formats.format_info_ocp_e5m2),
+        ("e4m3fn", formats.format_info_ocp_e4m3),
+    ],
+)
+def test_the_counts_agree_with_an_independent_rounding(target, other):
+    random = np.random.default_rng(0)
+    values = np.ldexp(random.integers(-40, 40, 1500), random.integers(-32, 14, 1500))
+    pairs = [(value, gfloat.round_float(other, value)) for value in values.tolist()]
+    finite = [(Fraction(a), Fraction(b)) for a, b in pairs if math.isfinite(b)]
+    loss = measure(values, nnimpl.float64, parse_target(target))
+    assert loss.inexact == sum(a != b for a, b in pairs)
+    assert loss.to_zero == sum(a != 0 == b for a, b in pairs) > 0
+    assert loss.overflow == len(pairs) - len(finite) > 0
+    assert loss.max_abs_error == max(abs(a - b) for a, b in finite)
+
+
+def test_specials_that_the_target_lacks_and_imaginary_parts_count_as_changes():
+    specials = np.array([INF, NAN], np.float32)
+    lost = [measure(specials, nnimpl.float32, parse_target(t)) for t in ("e5m2", "e4m3fn", "e2m1")]
+    assert [(loss.inexact, loss.special_lost, loss.overflow) for loss in lost] == [
+        (0, 0, 0),
+        (1, 1, 0),
+        (2, 2, 0),
+    ]
+    phases = np.array([1 + 1e300j, 2])
+    assert measure(phases, nnimpl.complex128, nnimpl.float32).to_zero == 1
+    assert measure(phases, nnimpl.complex128, nnimpl.float32).overflow == 0
+    assert measure(phases, nnimpl.complex128, nnimpl.complex64).overflow == 1
+
+
+def test_names_stay_text_in_the_terminal_and_on_a_page_that_stands_alone(nnspec, write):
+    write("in", {"<script>alert(1)</script>\x1b[2J\n[red]{{7*7}}": [1e-9, 1e9], "zeros": [0]})
+    shown = nnspec("audit in --to float16 --html page.html").out
+    assert "</script>\\x1b[2J\\n[red]{{7*7}}" in shown
+    page = Path("page.html").read_text()
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;\\x1b[2J\\n[red]{{7*7}}" in page
+    assert not re.search(r"<script|<link|src=|url\(|http[s:]", page)
+
+
+def test_the_page_draws_a_bar_against_the_targets_range(nnspec, write):
+    write("in", {"normal": [2.0**-14, 65504]})
+    nnspec("audit in --to float16 --html page.html")
+    page = Path("page.html").read_text()
+    start, end = re.search(r"subnormal\) 0 (\S+)%, var\(--normal\) 0 (\S+)%", page).groups()
+    assert f"left: {start}%; right: {round(100 - float(end), 2)}%" in page
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        ("in --to int8", "only to floating"),
+        ("in --to flaot16", "float16"),
+        ("in --to float128", "64"),
+        ("absent --to float16", "No such file"),
+        ("cut --to float16", "truncated"),
+        ("in --to float16 --json in", "part of the input"),
+        ("in --to float16 --html absent/page.html", "cannot write"),
+        ("hf://model --to float16", "owner/model"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(line, cause, nnspec, write):
+    write("in", {"w": [1]})
+    Path("cut").write_bytes(Path("in").read_bytes()[:-1])
+    result = nnspec(f"audit {line}")
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert cause in result.err

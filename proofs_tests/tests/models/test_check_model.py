@@ -1,0 +1,263 @@
+import dataclasses
+import json
+import logging
+import random
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import nnimpl
+from nncheck.errors import CannotRun
+from nncheck.models import check_model, inspect_model
+from nncheck.models.importing import import_callable
+
+
+@pytest.fixture(params=[torch, nnimpl], ids=["torch", "nnimpl"])
+def fw(request):
+    return request.param
+
+
+def model_class(fw, setup=lambda self: None, **methods):
+    """A small sound model, which `setup` and `methods` may then spoil."""
+
+    def construct(self):
+        fw.nn.Module.__init__(self)
+        fw.manual_seed(0)
+        self.body = fw.nn.Sequential(fw.nn.Linear(3, 3), fw.nn.BatchNorm1d(3))
+        self.head = fw.nn.Linear(3, 3)
+        self.register_buffer("steps", fw.tensor([2049, 70000]))
+        setup(self)
+
+    methods = {"forward": lambda self, x: self.head(self.body(x))} | methods
+    return type("Model", (fw.nn.Module,), {"__init__": construct, **methods})
+
+
+def faults(factory, run=None):
+    return [(fault.check, fault.path) for fault in inspect_model(factory, run).faults]
+
+
+def feed(fw):
+    return lambda model: model(fw.arange(6.0).reshape(2, 3))
+
+
+def test_a_sound_model_passes_with_everything_that_only_looks_wrong(fw):
+    mean = fw.tensor([0.5, 0.25])
+
+    def setup(self):
+        self.head.weight = self.body[0].weight
+        self.again = self.body
+        self.register_buffer("mean", mean)
+        self.register_buffer("mask", fw.ones(2) > 0, persistent=False)
+        self.register_buffer("nothing", None)
+        self.register_buffer("phase", fw.tensor([1 + 2j]))
+        self.order = [self.head, {"first": self.body[0].bias}, self]
+        self.log, self.vocabulary, self.kind = logging.getLogger(), {"a": 1}, fw.nn.Linear
+        self.seen = {"batches": 0}
+
+    factory = model_class(
+        fw,
+        setup,
+        get_extra_state=lambda self: self.seen,
+        set_extra_state=lambda self, state: setattr(self, "seen", state),
+    )
+    report = check_model(factory, feed(fw))
+    assert report.notes == [] and "outputs" in report.checks
+    assert mean.tolist() == [0.5, 0.25]
+
+
+def test_lazy_layers_are_checked_once_they_have_had_an_input(fw):
+    factory = model_class(fw, lambda self: setattr(self, "head", fw.nn.LazyLinear(2)))
+    assert "head.weight, head.bias" in check_model(factory).notes[0]
+    assert check_model(factory, feed(fw)).notes == []
+
+
+def test_a_storage_free_model_is_not_passed_in_silence():
+    def factory():
+        with nnimpl.nn.storage_free():
+            return nnimpl.nn.Linear(2, 2)
+
+    assert "not checked: weight, bias" in str(check_model(factory))
+
+
+def test_pytorchs_own_layers_are_sound():
+    def factory():
+        nn, layer = torch.nn, torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+        parts = {
+            "embed": nn.Embedding(11, 8),
+            "blocks": nn.TransformerEncoder(layer, 2),
+            "head": nn.Linear(8, 11, bias=False),
+            "memory": nn.LSTM(8, 8),
+            "spectral": nn.utils.spectral_norm(nn.Linear(2, 2)),
+            "normed": nn.utils.weight_norm(nn.Linear(2, 2)),
+            "parametrized": nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)),
+            "loss": nn.CrossEntropyLoss(torch.ones(11)),
+        }
+        parts["head"].weight = parts["embed"].weight
+        return nn.ModuleDict(parts)
+
+    check_model(factory)
+
+
+def test_what_a_bare_module_does_too_is_the_frameworks_fault(fw):
+    def setup(self):
+        self.head.weight = self.body[0].weight
+        self.register_buffer("first", fw.ones(1))
+        self.register_buffer("second", self.first)
+
+    report = check_model(model_class(fw, setup))
+    expected = {("round-trip-assign", "head.weight"), ("casts", "second")} if fw is torch else set()
+    assert {(f.check, f.path) for f in report.framework_faults} >= expected
+    assert bool(report.framework_faults) == (fw is torch)
+
+
+def test_pytorchs_double_rounding_is_not_blamed_on_a_float64_model():
+    report = check_model(lambda: torch.nn.Linear(300, 300, dtype=torch.float64))
+    assert [(f.check, f.path) for f in report.framework_faults] == [("casts", "weight")]
+
+
+def test_hidden_layers_and_tensors_are_named_by_their_paths(fw):
+    @dataclasses.dataclass(slots=True)
+    class Holder:
+        norm: object
+
+    def setup(self):
+        self.body.blocks = [self.head, fw.nn.Linear(1, 1)]
+        self.heads = {"a": (fw.nn.Dropout(),)}
+        self.holder = Holder(fw.nn.LayerNorm(1))
+        self.head.scale = fw.ones(1)
+        self.gains = [fw.nn.Parameter(fw.ones(1))]
+        self.positions = fw.arange(3)
+
+    assert sorted(faults(model_class(fw, setup))) == [
+        ("hidden-layers", "body.blocks[1]"),
+        ("hidden-layers", "heads['a'][0]"),
+        ("hidden-layers", "holder.norm"),
+        ("hidden-tensors", "gains[0]"),
+        ("hidden-tensors", "head.scale"),
+        ("hidden-tensors", "positions"),
+    ]
+
+
+def test_a_cache_that_the_model_moves_itself_is_not_hidden():
+    def apply(self, function, *rest):
+        self.cache = function(self.cache)
+        return torch.nn.Module._apply(self, function, *rest)
+
+    check_model(
+        model_class(torch, lambda self: setattr(self, "cache", torch.ones(1)), _apply=apply)
+    )
+
+
+def test_a_tie_by_storage_and_a_cycle_are_named(fw):
+    def share(self):
+        self.head.weight = fw.nn.Parameter(self.body[0].weight.data)
+
+    assert faults(model_class(fw, share)) == [("shared-storage", "head.weight")]
+    looped = model_class(fw, lambda self: setattr(self.head, "owner", self))
+    assert faults(looped) == [("cycles", "head.owner")]
+
+
+def test_a_key_that_is_dropped_renamed_or_never_loaded_is_named(fw):
+    def state_dict(self, *arguments, **options):
+        state = fw.nn.Module.state_dict(self, *arguments, **options)
+        state["bias"] = state.pop("head.bias")
+        return state
+
+    assert faults(model_class(fw, state_dict=state_dict)) == [
+        ("round-trip", "head.bias"),
+        ("round-trip", "bias"),
+    ]
+    # The factory seeds, so this shows only because the check changes the values first.
+    deaf = model_class(fw, _load_from_state_dict=lambda *arguments: None)
+    assert faults(deaf) == [("round-trip", "steps")]
+
+
+def test_a_load_that_unties_is_the_models_fault_even_where_the_framework_unties_too(fw):
+    def load_state_dict(self, *arguments, **options):
+        result = fw.nn.Module.load_state_dict(self, *arguments, **options)
+        self.head.weight = fw.nn.Parameter(self.head.weight.detach().clone())
+        return result
+
+    def tie(self):
+        self.head.weight = self.body[0].weight
+
+    assert faults(model_class(fw, tie, load_state_dict=load_state_dict)) == [
+        ("round-trip", "head.weight")
+    ]
+
+
+def test_a_cast_that_takes_integers_along_and_a_shallow_copy_are_named(fw):
+    def to(self, dtype):
+        self.steps = self.steps.to(dtype)
+        return fw.nn.Module.to(self, dtype)
+
+    assert faults(model_class(fw, to=to)) == [("casts", "steps")]
+    assert ("copies", "head.bias") in faults(model_class(fw, __deepcopy__=lambda self, memo: self))
+
+
+def test_extra_state_that_is_ignored_or_cannot_reach_a_file_is_named(fw):
+    def setup(self):
+        self.salt = random.random()
+
+    ignored = {"get_extra_state": lambda self: self.salt, "set_extra_state": lambda self, _: None}
+    assert faults(model_class(fw, setup, **ignored)) == [("round-trip", "_extra_state")]
+    unsavable = ignored | {"get_extra_state": lambda self: random.Random()}
+    assert faults(model_class(fw, **unsavable)) == [("round-trip-file", "")]
+
+
+def test_state_outside_every_tensor_shows_in_the_outputs(fw):
+    def setup(self):
+        self.gain = random.random()
+        self.register_buffer("noise", fw.tensor(random.random()), persistent=False)
+
+    factory = model_class(fw, setup, forward=lambda self, x: {"y": [x * self.gain]})
+    assert "different in each new instance: noise" in check_model(factory).notes[0]
+    with pytest.raises(AssertionError, match="FAIL  outputs"):
+        check_model(factory, feed(fw))
+
+
+def test_a_factory_that_is_no_factory_is_refused_before_any_weight_changes(fw):
+    model = fw.nn.Linear(1, 1)
+    before = model.weight.item()
+    for factory, cause in [
+        (model, "that is a model"),
+        (lambda: model, "repeats one model"),
+        (lambda: fw.nn.Sequential(model), "share the parameter 0.weight"),
+        (dict, "gave a dict"),
+        (fw.nn.Linear, "raised TypeError"),
+    ]:
+        with pytest.raises(CannotRun, match=cause):
+            check_model(factory)
+    assert model.weight.item() == before
+
+
+@pytest.mark.parametrize(
+    "reference, cause",
+    [
+        ("json", "module:function"),
+        ("json:absent", "no attribute"),
+        ("json:__name__", "not a class or a function"),
+        ("absent.py:build", "no file"),
+    ],
+)
+def test_a_reference_that_names_no_function_is_refused(reference, cause, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    with pytest.raises(CannotRun, match=cause):
+        import_callable(reference)
+
+
+def test_the_command_finds_a_model_in_the_current_folder(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from nnimpl import nn\n"
+        "def build():\n"
+        "    model = nn.Linear(1, 1)\n"
+        "    model.layers = [nn.Linear(1, 1)]\n"
+        "    return model\n"
+    )
+    main = "from nncheck.cli import main; main()"
+    line = [sys.executable, "-P", "-c", main, "check-model", "mine:build", "--json", "out.json"]
+    result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1 and "FAIL  hidden-layers  layers[0]" in result.stdout
+    assert json.loads((tmp_path / "out.json").read_text())["faults"][0]["path"] == "layers[0]"
