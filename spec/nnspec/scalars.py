@@ -11,6 +11,7 @@ from nnspec.machine.operations import (
     Encode,
     ReadJson,
     ReadStream,
+    ReadTag,
     Scalar,
     Tag,
 )
@@ -19,7 +20,7 @@ from nnspec.machine.world import World, require, rule
 from nnspec.numbers import container, encodings
 from nnspec.numbers.casts import Rounding, cast_words
 from nnspec.numbers.formats import ComplexFormat, FloatFormat, Format, parse_format
-from nnspec.tensors import fits, require_words
+from nnspec.tensors import TENSOR_DTYPES, fits, require_words
 
 
 def _format(name: str) -> Format:
@@ -29,12 +30,20 @@ def _format(name: str) -> Format:
         raise Unspecified(str(error)) from None
 
 
+def is_tensor_cast(op: Cast) -> bool:
+    """Whether `Tensor.to` can do it. The other casts work on bare words."""
+    return op.rounding is None and op.saturate is None and {op.source, op.target} <= TENSOR_DTYPES
+
+
 @rule
 def cast(world: World, op: Cast) -> object:
     source, target = _format(op.source), _format(op.target)
     require(fits(op.source, op.device) and fits(op.target, op.device), "not on this device")
     require_words(op.words, source)
     require(len(op.words) % 2 == 0 or not isinstance(source, ComplexFormat), "half an element")
+    is_plain = is_tensor_cast(op)
+    require(is_plain or ComplexFormat not in (type(source), type(target)), "complex, in a mode")
+    require(is_plain or op.device == "cpu", "only tensors live on a device")
     rounding = Rounding(op.rounding or Rounding.NEAREST_EVEN)
     saturate = world.profile.saturates(op.target) if op.saturate is None else op.saturate
     words, fired = cast_words(op.words, source, target, rounding, saturate)
@@ -43,7 +52,7 @@ def cast(world: World, op: Cast) -> object:
     return words
 
 
-def _scalar_type(scalar: Scalar) -> encodings.ScalarType:
+def scalar_type(scalar: Scalar) -> encodings.ScalarType:
     format = _format(scalar.format)
     if not isinstance(format, FloatFormat):
         raise Unspecified(f"{scalar.format} is not a float format")
@@ -75,21 +84,26 @@ def _tensors(world: World, reading: container.Reading) -> object:
 
 @rule
 def tag(world: World, op: Tag) -> object:
-    return _answer(world, *encodings.tag(_scalar_type(op.scalar)))
+    return _answer(world, *encodings.tag(scalar_type(op.scalar)))
+
+
+@rule
+def read_tag(world: World, op: ReadTag) -> object:
+    found, fired = encodings.parse_tag(op.text)
+    return _answer(world, found if isinstance(found, encodings.Refusal) else op.text, fired)
 
 
 @rule
 def encode(world: World, op: Encode) -> object:
-    scalar_type = _scalar_type(op.scalar)
     require(len(op.words) == 1 + op.scalar.complex, "not one scalar")
     require_words(op.words, _format(op.scalar.format))
     scalar = (op.words[0], op.words[1]) if op.scalar.complex else op.words[0]
-    return _answer(world, *encodings.encode(scalar_type, scalar))
+    return _answer(world, *encodings.encode(scalar_type(op.scalar), scalar))
 
 
 @rule
 def decode(world: World, op: Decode) -> object:
-    return _answer(world, *encodings.decode(_scalar_type(op.scalar), _parsed(op.json)))
+    return _answer(world, *encodings.decode(scalar_type(op.scalar), _parsed(op.json)))
 
 
 @rule
@@ -100,7 +114,7 @@ def checked_word(world: World, op: CheckedWord) -> object:
 
 @rule
 def read_json(world: World, op: ReadJson) -> object:
-    reading = container.read_document(_parsed(op.json), _scalar_type(op.scalar), op.shapes)
+    reading = container.read_document(_parsed(op.json), scalar_type(op.scalar), op.shapes)
     return _tensors(world, reading)
 
 

@@ -1,6 +1,7 @@
 """`step`: the whole spec as one pure function."""
 
 from nnspec import scalars, tensors
+from nnspec.clauses import REGISTRY
 from nnspec.machine.heap import State
 from nnspec.machine.operations import Op
 from nnspec.machine.outcomes import Outcome, Refusal, Step
@@ -44,6 +45,31 @@ CHAPTERS = (
     init,
     scalars,
 )
+TOPICS = {
+    "tensor": "Tensors",
+    "route": "Attribute routing",
+    "register": "Registration",
+    "walk": "Traversal",
+    "state": "Saving with state_dict",
+    "load": "Loading with load_state_dict",
+    "file": "Round trips through files",
+    "to": "Casting and moving with to",
+    "type": "Casting with type",
+    "device": "Devices",
+    "mode": "Modes",
+    "grad": "Gradients",
+    "call": "Calls",
+    "hook": "Forward and backward hooks",
+    "lazy": "Lazy layers",
+    "copy": "Copies",
+    "repr": "Printing",
+    "init": "Weight initialisation",
+    "cast": "Scalar casts",
+    "encoding": "Scalar encodings",
+    "container": "TorchLean containers",
+}
+# By topic, then in the order written.
+CLAUSES = tuple(sorted(REGISTRY.values(), key=lambda clause: list(TOPICS).index(clause.topic)))
 MOST_OUTCOMES = 16
 
 

@@ -51,13 +51,16 @@ ARGUMENTS_UNCHANGED = clause(
 )
 
 
+TENSOR_DTYPES = NAMED.keys() - {"tf32", "float128"}
+
+
 def is_complex(dtype: str) -> bool:
     return isinstance(NAMED[dtype], ComplexFormat)
 
 
 def is_inexact(dtype: str) -> bool:
     """Floating or complex: the dtypes that `to` casts and that can have a gradient."""
-    require(dtype in NAMED, f"{dtype} is no tensor's dtype")
+    require(dtype in TENSOR_DTYPES, f"{dtype} is no tensor's dtype")
     return not isinstance(NAMED[dtype], IntFormat | BoolFormat)
 
 
@@ -87,7 +90,9 @@ def converted(world: World, words: Words, source: str, target: str) -> Words:
 
 @rule
 def new_tensor(world: World, op: NewTensor) -> object:
-    require(op.dtype in NAMED and fits(op.dtype, op.device), f"no {op.dtype} on {op.device}")
+    require(
+        op.dtype in TENSOR_DTYPES and fits(op.dtype, op.device), f"no {op.dtype} on {op.device}"
+    )
     require(all(size >= 0 for size in op.shape), "a negative size")
     require(not op.requires_grad or (op.parameter and is_inexact(op.dtype)), "cannot require grad")
     if op.words is not None:

@@ -15,11 +15,13 @@ Shape = tuple[int, ...]
 
 
 @dataclass_transform(frozen_default=True)
-class Op:
-    """Each subclass is a frozen dataclass."""
-
+class _Record:
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
+
+
+class Op(_Record):
+    """An operation is a frozen dataclass."""
 
 
 # Making objects
@@ -347,8 +349,7 @@ class Repr(Op):
 # Weight initialisation
 
 
-@dataclass(frozen=True)
-class InitSpec:
+class InitSpec(_Record):
     """Its numbers are float64 words."""
 
     kind: Literal["zeros", "ones", "constant", "normal"] = "zeros"
@@ -376,8 +377,7 @@ class Cast(Op):
     device: str = "cpu"
 
 
-@dataclass(frozen=True)
-class Scalar:
+class Scalar(_Record):
     """A TorchLean scalar type: a native or configured format, or complex pairs of one."""
 
     format: Dtype
@@ -387,6 +387,12 @@ class Scalar:
 
 class Tag(Op):
     scalar: Scalar
+
+
+class ReadTag(Op):
+    """Find the scalar type that a tag stands for, and give its tag."""
+
+    text: str
 
 
 class Encode(Op):

@@ -240,16 +240,17 @@ def _backward(
     if world.profile.legacy_backward_hook and any(hook.kind == "backward" for hook in after):
         require(not before, "a backward pre-hook hides the last operation")
         world.fire(BACKWARD_ALIAS)
-        world.log += [(h.into, module, of_output * frame.last_factor, of_output) for h in after]
+        for hook in _phase(world, frame, after):
+            world.log.append((hook.into, module, of_output * frame.last_factor, of_output))
         after = []
-    for hook in before:
+    for hook in _phase(world, frame, before):
         world.fire(BACKWARD_PRE_HOOKS)
         world.log.append((hook.into, module, of_output))
         of_output = _exact(of_output * (5 if hook.action == "replace" else 1))
     of_input = of_output
     for pullback in reversed(frame.steps):
         of_input = pullback(of_input)
-    for hook in after:
+    for hook in _phase(world, frame, after):
         world.fire(BACKWARD_ALIAS if hook.kind == "backward" else BACKWARD_HOOKS)
         world.log.append((hook.into, module, of_input, of_output))
         of_input = _exact(of_input * (7 if hook.action == "replace" else 1))

@@ -140,7 +140,7 @@ def load(world: World, op: Load) -> object:
     if keep or not raises:
         bind(world, root, progress.offers, progress.assign)
     if raises:
-        world.fire(FAILURE, progress.offers and not keep)
+        world.fire(FAILURE, progress.offers)
         raise Refusal(tuple(sorted(set(raises))), keep)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
 

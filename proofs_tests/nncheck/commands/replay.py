@@ -1,0 +1,45 @@
+"""`nnspec replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nncheck import options
+from nncheck.backends import Target
+from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.terminal import console, printable
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="A program, or the JSON report of a check.")],
+    backend: options.BackendName = "numpy",
+    profile: options.ProfileName = None,
+    device: options.Device = None,
+    timeout: options.Timeout = 20,
+    json: options.JsonFile = None,
+) -> None:
+    """Run a saved program, or the programs of a report's findings, on a backend."""
+    from nncheck.programs.format import read_programs
+    from nncheck.reports.check import finding_json, print_finding
+    from nncheck.running.dispatch import finding_for, introduce, run_batch
+    from nncheck.running.jobs import Replay
+
+    require_writable(json)
+    programs = read_programs(file)
+    setting = options.setting_for(Target(backend, device), profile, timeout)
+    about, out = introduce(setting), console()
+    out.print(printable(f"{about.description}; profile {about.profile.name}") + "\n", style="bold")
+    findings = []
+    for program in programs:
+        tally, _ = run_batch(setting, Replay(program), frozenset())
+        found = [finding_for(setting, one, shrinks=False) for one in tally.divergences]
+        for finding in found:
+            print_finding(out, finding)
+        if not found:
+            out.print(f"PASS  all {tally.steps} steps agree with the spec")
+        findings += found
+    if json:
+        listed = [{"clause": f.clause.id, **finding_json(f)} for f in findings]
+        write_json(json, {"format": "nnspec-replay", "version": 1, "findings": listed})
+    raise typer.Exit(1 if findings else 0)

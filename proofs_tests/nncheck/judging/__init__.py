@@ -1,0 +1,1 @@
+"""Comparing what a backend reports with what the spec says."""

@@ -1,0 +1,49 @@
+"""One way in which a report differs from the spec."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from nnspec.clauses import Aspect
+
+# A handle, then steps: ("read", name) on a module, or ("entry", key) on a checkpoint.
+Path = tuple[Any, ...]
+
+
+class Sighting(NamedTuple):
+    """Where an object was seen, and after which step."""
+
+    path: Path
+    step: int
+
+
+@dataclass
+class Difference(Exception):
+    """`wrong` says what is wrong without naming any object, so that one fault reads the same in
+    every program. The rest says what a script must assert."""
+
+    aspect: Aspect
+    wrong: str
+    check: Literal[
+        "raises",
+        "returns",
+        "warns",
+        "result",
+        "log",
+        "plain",
+        "absent",
+        "fact",
+        "names",
+        "listed",
+        "same",
+        "shares",
+        "word",
+        "same-word",
+        "statistic",
+    ]
+    expected: Any = None
+    got: Any = None
+    path: Path = ()
+    fact: str = ""
+    index: int = 0
+    dtype: str = ""
+    other: Sighting | None = None

@@ -1,0 +1,106 @@
+"""A finding: one divergence, shrunk and written up."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from nncheck.backends.adapter import Adapter
+from nncheck.judging.differences import Difference
+from nncheck.judging.judge import Divergence, Judge
+from nncheck.judging.scripts import expression, script
+from nncheck.numbers.describe import describe
+from nncheck.programs.format import Program
+from nncheck.programs.tracing import trace
+from nnspec.clauses import Clause
+from nnspec.machine.operations import Cast
+from nnspec.machine.outcomes import Object
+from nnspec.numbers.formats import parse_format
+
+
+class Verdict(StrEnum):
+    """From the worst to the best."""
+
+    FAIL = "fail"
+    ERROR = "error"
+    KNOWN = "known"
+    UNSUPPORTED = "unsupported"
+    PASS = "pass"
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    clause: Clause
+    wrong: str
+    where: str
+    detail: str  # what was expected, and what came
+    program: Program
+    repro: str | None  # None for a backend that is not a Python package
+    origin: str = ""  # the part of the run that first met it
+
+    def covers(self, divergence: Divergence) -> bool:
+        """Whether the divergence is this finding again, perhaps in a larger program."""
+        alike = (self.wrong, self.where) == (divergence.wrong, divergence.where)
+        return alike and self.clause in (divergence.clause, *divergence.fired)
+
+
+def write_up(judge: Judge, divergence: Divergence) -> Finding:
+    backend, difference = judge.backend, divergence.difference
+    repro = None
+    if isinstance(backend, Adapter):
+        traced = trace(judge.profile, divergence.program)
+        repro = script(backend, traced, divergence)
+    return Finding(
+        Verdict.FAIL if difference else Verdict.ERROR,
+        divergence.clause,
+        divergence.wrong,
+        divergence.where,
+        _detail(divergence, difference) if difference else "",
+        divergence.program,
+        repro,
+    )
+
+
+def _detail(divergence: Divergence, difference: Difference) -> str:
+    op, expected, got = divergence.program[-1], difference.expected, difference.got
+    place = expression(difference.path) if difference.path else ""
+    match difference.check:
+        case "raises" | "returns":
+            options = ["no error"] * (difference.check == "returns") + expected
+            return f"expected {' or '.join(options)}   got {got}"
+        case "result" | "log":
+            options = [_shown(divergence, option) for option in expected]
+            return f"expected {' or '.join(options)}   got {_shown(divergence, got)}"
+        case "word":
+            target = parse_format(difference.dtype)
+            place = f"{place} {difference.fact}[{difference.index}]"
+            if isinstance(op, Cast):
+                inputs = [describe(word, parse_format(op.source)) for word in op.words]
+                place = f"input {', '.join(inputs[:2])}{', ...' * (len(inputs) > 2)}"
+            return f"{place}   expected {describe(expected, target)}   got {describe(got, target)}"
+        case "same" | "shares" | "same-word" if difference.other:
+            when = "" if difference.other.step == len(divergence.program) - 1 else "the earlier "
+            verb = {"same": "be", "shares": "share storage with", "same-word": "equal"}
+            should = f"should {'' if expected else 'not '}{verb[difference.check]}"
+            return f"{place} {should} {when}{expression(difference.other.path)}"
+        case "statistic":
+            return f"{place}   expected {expected[0]}   got {got:.3g}"
+        case "absent":
+            return f"{place} should {'not ' if expected else ''}have {got!r}"
+        case "listed":
+            return f"{place} should give its registered {expected!r}"
+        case "warns":
+            return f"expected {'a' if expected else 'no'} warning"
+    return f"{place} {difference.fact}   expected {expected!r}   got {_shown(divergence, got)}"
+
+
+def _shown(divergence: Divergence, value: Any) -> str:
+    """A value of the spec's or of the backend's, with each object under a name that it has."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_shown(divergence, item) for item in value)}]"
+    if isinstance(value, Object):
+        return expression(divergence.sightings[value.ref].path)
+    if isinstance(value, dict) and "id" in value:
+        ref = divergence.ids.get(value["id"])
+        return "another object" if ref is None else _shown(divergence, Object(ref))
+    return repr(value)

@@ -1,0 +1,1 @@
+"""Programs: their file format, and how they are written, generated and shrunk."""

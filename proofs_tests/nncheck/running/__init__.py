@@ -1,0 +1,1 @@
+"""Running programs on a backend, in processes of their own, and gathering the findings."""

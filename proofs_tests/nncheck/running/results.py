@@ -1,0 +1,51 @@
+"""What a run has shown so far, and the verdict on each clause."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from nncheck.judging.findings import Finding, Verdict
+from nncheck.running.jobs import Introduction
+from nnspec.clauses import Clause
+
+
+@dataclass
+class Results:
+    backend: Introduction
+    seed: int
+    clauses: list[Clause]  # those that the run is about
+    cases: Counter[Clause] = field(default_factory=Counter)  # steps that fired each, and agreed
+    generated: Counter[Clause] = field(default_factory=Counter)  # those in generated programs
+    findings: list[Finding] = field(default_factory=list)
+    programs: int = 0
+    steps: int = 0
+    stopped: str | None = None  # why the run ended early, if it did
+
+    def findings_of(self, clause: Clause) -> list[Finding]:
+        """The worst first."""
+        found = [finding for finding in self.findings if finding.clause is clause]
+        return sorted(found, key=lambda finding: list(Verdict).index(finding.verdict))
+
+    def can_show(self, clause: Clause) -> bool:
+        return bool(clause.decides & ~self.backend.unseen)
+
+    def verdict(self, clause: Clause) -> Verdict:
+        """A clause that should have been tried and never was is an error, not a pass."""
+        if findings := self.findings_of(clause):
+            return findings[0].verdict
+        if not self.can_show(clause):
+            return Verdict.UNSUPPORTED
+        if self.cases[clause]:
+            return Verdict.PASS
+        return Verdict.UNSUPPORTED if clause.id in self.backend.lacking else Verdict.ERROR
+
+    @property
+    def verdicts(self) -> Counter[Verdict]:
+        return Counter(map(self.verdict, self.clauses))
+
+    @property
+    def exit_status(self) -> int:
+        """2 if nothing at all could be checked."""
+        verdicts = self.verdicts
+        if verdicts[Verdict.FAIL] or verdicts[Verdict.ERROR]:
+            return 1
+        return 0 if verdicts[Verdict.PASS] or verdicts[Verdict.KNOWN] else 2
