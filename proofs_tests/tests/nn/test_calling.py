@@ -119,12 +119,13 @@ def test_a_backward_hook_cannot_change_the_count_or_shape_of_gradients(wrong):
         module(nnimpl.ones(2, requires_grad=True)).sum().backward()
 
 
-def test_a_backward_hook_removed_after_the_call_does_not_run():
-    module, x = Scale(), nnimpl.ones(1, requires_grad=True)
-    with module.register_full_backward_hook(fail):
+@pytest.mark.parametrize("library", [nnimpl, torch])
+def test_a_call_keeps_the_backward_hooks_it_began_with(library):
+    module, x = library.nn.Identity(), library.ones(1, requires_grad=True)
+    with module.register_full_backward_hook(lambda _, into, out: (into[0] * 10,)):
         output = module(x)
-    output.backward()
-    assert x.grad.tolist() == [2]
+    (output + module(x)).backward()
+    assert x.grad.tolist() == [11]
 
 
 def test_hooks_of_a_nested_sequential_run():

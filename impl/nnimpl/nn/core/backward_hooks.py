@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nnimpl.nn.core.hooks import Hooks, in_turn
+from nnimpl.nn.core.hooks import Hooks
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import Tensor
 from nnimpl.tensors.autograd import intercept, wanted
@@ -17,7 +17,7 @@ Gradients = tuple[Tensor | None, ...]
 
 
 class BackwardHooks:
-    """The backward hooks that a module had when one call began."""
+    """The backward hooks that a module had when one call began. Removal affects later calls."""
 
     def __init__(self, module: object, hooks: Hooks) -> None:
         self.module = module
@@ -46,7 +46,7 @@ class BackwardHooks:
         return rebuild(_watched(output, self._at_output))
 
     def _at_output(self, grad_output: Gradients) -> Gradients:
-        for hook in in_turn(self.pre_hooks):
+        for hook in self.pre_hooks:
             grad_output = _replaced(grad_output, hook.function(self.module, grad_output))
         self.grad_output = grad_output
         if not self.inputs_need_gradients:
@@ -67,7 +67,7 @@ class BackwardHooks:
     def _run_hooks(self, grad_input: Gradients) -> Gradients:
         grad_output, self.grad_output = self.grad_output, None
         if grad_output is not None:
-            for hook in in_turn(self.hooks):
+            for hook in self.hooks:
                 returned = hook.function(self.module, grad_input, grad_output)
                 grad_input = _replaced(grad_input, returned)
         return grad_input
