@@ -78,7 +78,6 @@ def our_convert(source: Path, output: Path) -> Work:
     def work() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             convert(str(source), str(output), to="bfloat16")
-        output.unlink()
 
     return work
 
@@ -91,7 +90,6 @@ def their_convert(source: Path, output: Path) -> Work:
         save_file(
             {k: v.bfloat16() if v.is_floating_point() else v for k, v in state.items()}, output
         )
-        output.unlink()
 
     return work
 
@@ -102,6 +100,12 @@ def our_audit(source: Path, _: Path) -> Work:
             audit(str(source), to="float16")
 
     return work
+
+
+def race(output: Path, works: list[Work], rounds: int) -> list[float]:
+    """Deleting the output takes a turn of its own, so that it is in nobody's time."""
+    turns = [turn for work in works for turn in (work, lambda: output.unlink(missing_ok=True))]
+    return best_times(*turns, rounds=rounds)[::2]
 
 
 def peak_megabytes() -> float:
@@ -118,7 +122,9 @@ def alone(
     line = [sys.executable, __file__, contender.__name__, source, output]
     start = time.perf_counter()
     peak = float(subprocess.run(line, check=True, capture_output=True).stdout)
-    return time.perf_counter() - start, peak
+    seconds = time.perf_counter() - start
+    output.unlink(missing_ok=True)
+    return seconds, peak
 
 
 def distilgpt2_rows(output: Path) -> Iterator[Row]:
@@ -133,7 +139,7 @@ def distilgpt2_rows(output: Path) -> Iterator[Row]:
     ]
     for work, ours, peers, target in races:
         # The peer gets the better of its ways to a result that no longer depends on the file.
-        mine, *others = best_times(*(each(source, output) for each in (ours, *peers)))
+        mine, *others = race(output, [each(source, output) for each in (ours, *peers)], 15)
         detail = f"{mine:.3f} s against {min(others):.3f} s"
         yield Row(work, PEER, min(others) / mine, at_least=target, detail=detail)
         mine, *others = (alone(each, source, output)[1] for each in (ours, *peers))
@@ -145,12 +151,13 @@ def distilgpt2_rows(output: Path) -> Iterator[Row]:
 
 def large_rows(folder: Path) -> Iterator[Row]:
     weights = np.random.default_rng(0).standard_normal(TENSOR_VALUES, np.float32) * 0.02
+    output = folder / "out"
     counts = {folder / "small": 3, folder / "large": 30}
     for path, count in counts.items():
         tensors = {f"w{n}": Stored.of(nnimpl.float32, weights) for n in range(count)}
         write_checkpoint(Checkpoint(tensors), path)
     for name, ours in (("audit", our_audit), ("convert", our_convert)):
-        small, large = best_times(*(ours(path, folder / "out") for path in counts), rounds=3)
+        small, large = race(output, [ours(path, output) for path in counts], 2)
         yield Row(
             f"{name}: time for each byte at 3 GB",
             "the same at 0.3 GB",
@@ -158,7 +165,7 @@ def large_rows(folder: Path) -> Iterator[Row]:
             at_most=1.3,
             detail=f"{large:.2f} s against {small:.2f} s",
         )
-        seconds, peak = alone(ours, folder / "large", folder / "out")
+        seconds, peak = alone(ours, folder / "large", output)
         yield Row(
             f"{name} of 3 GB: peak memory",
             "none",

@@ -21,9 +21,9 @@ Scalar = DType | FloatFormat
 
 MAX_RANK = 32
 MAX_VALUES = 2**56
-# Small enough to stay in the processor's cache from the read to the write, and a whole
-# number of bytes at any width.
-BLOCK = 2**17
+# Small enough to stay in the processor's cache from the read to the write, large enough for
+# quick writes, and a whole number of bytes at any width.
+BLOCK = 2**19
 
 _QUOTING = reprlib.Repr()
 _QUOTING.maxstring = 160

@@ -109,7 +109,9 @@ def _read_binary(source: Source) -> Checkpoint | None:
         return None
     if head.startswith(_PICKLE):
         raise CheckpointError("a bare pickle, and loading it could run code")
-    raise CheckpointError("not a safetensors, TorchLean, PyTorch or .npz checkpoint")
+    raise CheckpointError(
+        f"not a safetensors, TorchLean, PyTorch or .npz checkpoint: it begins with {head[:12]!r}"
+    )
 
 
 def _read_zip(source: Source) -> Checkpoint:

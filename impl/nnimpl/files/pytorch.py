@@ -25,7 +25,7 @@ WRAPPERS = ("state_dict", "model", "model_state_dict")
 # A stride of zero lets a few bytes claim any shape.
 MAX_EXPANSION = 2**28
 # Mapped pages count as resident until the mapping goes.
-_REMAP_AFTER = 2**26
+_REMAP_AFTER = 2**25
 
 
 class _Weights:
@@ -68,6 +68,8 @@ def read(source: Source, mapped: bool) -> Checkpoint:
     weights = _Weights(source, mapped)
     import torch
 
+    # One look at all of it first, so that the limit on its size holds for the whole file.
+    nested = _holds_tensors([v for v in weights.state.values() if not isinstance(v, torch.Tensor)])
     views: dict[object, Stored] = {}
     entries: dict[str, object] = {}
     for key, value in weights.state.items():
@@ -77,7 +79,7 @@ def read(source: Source, mapped: bool) -> Checkpoint:
             stored = _stored(weights, key, value)
             view = (value.data_ptr() or id(value), value.shape, value.stride(), value.dtype)
             value = views.setdefault((*view, value.is_conj(), value.is_neg()), stored)
-        elif _holds_tensors(value):
+        elif nested and _holds_tensors(value):
             raise CheckpointError(
                 f"not a state_dict: {quote(key)} holds tensors of its own. The weights must be "
                 f"at the top, or under one of: {', '.join(WRAPPERS)}"

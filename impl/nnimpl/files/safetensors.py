@@ -23,6 +23,7 @@ from nnimpl.files.checkpoint import (
     quote,
 )
 from nnimpl.files.packing import pack, unpack
+from nnimpl.files.pouring import pour
 from nnimpl.files.reading import Source, parse_json
 from nnimpl.files.record import Record
 from nnimpl.numbers.dtypes import DTYPES, DType
@@ -89,10 +90,12 @@ def write(checkpoint: Checkpoint, file: BinaryIO) -> None:
     # Widest first, so that every tensor is aligned without padding, which the format forbids.
     order = sorted(layouts, key=lambda key: -layouts[key].width)
     file.write(_header(checkpoint, tensors, layouts, order))
-    for key in order:
-        width = layouts[key].width
-        for block in tensors[key].blocks():
-            file.write((pack(block, width) if width < 8 else block.view(np.uint8)).data)
+    data = (
+        pack(block, layouts[key].width) if layouts[key].width < 8 else block.view(np.uint8)
+        for key in order
+        for block in tensors[key].blocks()
+    )
+    pour(data, sum(layout.bits for layout in layouts.values()) // 8, file)
 
 
 def _header(

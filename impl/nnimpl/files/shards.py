@@ -15,7 +15,6 @@ from nnimpl.files.record import Record
 
 SINGLE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
-MAX_INDEX = 100_000_000
 # An old index is no licence to delete any other kind of file.
 _OURS = (".safetensors", ".partial")
 

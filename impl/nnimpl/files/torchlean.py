@@ -37,7 +37,8 @@ EARLIER_TAG = "torchlean_paramlist_bits_v1"
 TAG_NOTE = "torchlean_format"
 MAX_JSON = 2**30
 MAX_TENSORS = 10**6
-_MAX_DIGITS = 4300
+# Far more than any word has, and few enough that `1e999999` costs nothing.
+_MAX_DIGITS = 100
 _COMPLEX: dict[Scalar, DType] = {float32: complex64, float64: complex128}
 
 Words = list[tuple[Shape, Array]]
@@ -237,7 +238,7 @@ def _encoding_to_write(checkpoint: Checkpoint, tensors: dict[str, Stored]) -> En
     scalar = next((stored.scalar for stored in tensors.values()), None)
     if TAG_NOTE in checkpoint.notes:
         remembered = _encoding(checkpoint.notes[TAG_NOTE])
-        if scalar in (None, scalar_for(remembered)):
+        if scalar in (None, scalar_for(remembered), scalar_of(remembered.format)):
             return remembered
     scalar = scalar or float64
     part = coordinate_of(scalar)

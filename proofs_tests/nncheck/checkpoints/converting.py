@@ -4,10 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from nncheck.checkpoints.losses import follows_casts, measure, range_of, recast
+from nncheck.checkpoints.losses import (
+    TAG_PREFIX,
+    follows_casts,
+    measure,
+    parse_target,
+    range_of,
+    recast,
+)
 from nncheck.errors import CannotRun
 from nnimpl.files import Checkpoint, Stored
-from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, name_of, quote
+from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, name_of, quote, storage_of
+from nnimpl.files.torchlean import TAG_NOTE
 from nnimpl.numbers import FloatFormat
 from nnimpl.numbers.formats import word_dtype
 
@@ -16,20 +24,30 @@ from nnimpl.numbers.formats import word_dtype
 class Conversion:
     """`altered` counts what went beyond rounding, once the result has been written."""
 
-    target: Scalar | None
+    to: str | None
     saturate: bool
     advance: Callable[[float], None]
     altered: Counter[str] = field(default_factory=Counter)
 
     def of(self, checkpoint: Checkpoint) -> Checkpoint:
-        entries = dict(checkpoint.entries)
+        entries, notes = dict(checkpoint.entries), dict(checkpoint.notes)
+        target = parse_target(self.to) if self.to else None
+        old_tag = notes.pop(TAG_NOTE, "") if self.to else ""
+        pairs = 0
+        if self.to and self.to.startswith(TAG_PREFIX):
+            notes[TAG_NOTE] = self.to
+            pairs = self.to.count("(")
         for stored, keys in checkpoint.names().items():
-            entries.update(dict.fromkeys(keys, self._converted(keys[0], stored)))
-        return replace(checkpoint, entries=entries)
+            # Most complex tags have no dtype, so under any of them the coordinates are cast.
+            if pairs and target:
+                stored = _coordinates(keys[0], stored, pairs, old_tag.count("("))
+                target = coordinate_of(target)
+            entries.update(dict.fromkeys(keys, self._converted(keys[0], stored, target)))
+        return replace(checkpoint, entries=entries, notes=notes)
 
-    def _converted(self, key: str, stored: Stored) -> Stored:
+    def _converted(self, key: str, stored: Stored, wanted: Scalar | None) -> Stored:
         source = stored.scalar
-        target = self.target if self.target and follows_casts(source) else source
+        target = wanted if wanted and follows_casts(source) else source
 
         def pieces(size: int) -> Iterator[Array]:
             for block in stored.pieces(size):
@@ -59,12 +77,30 @@ class Conversion:
         return result
 
 
+def _coordinates(key: str, stored: Stored, pairs: int, stored_pairs: int) -> Stored:
+    """A complex tensor as real values, with an axis of 2 for each level of pairs."""
+    part = coordinate_of(stored.scalar)
+    if pairs != (stored_pairs or part is not stored.scalar):
+        raise CannotRun(f"{quote(key)} does not hold the pairs that this complex tag needs")
+    if part is stored.scalar:
+        return stored
+    return Stored(
+        part,
+        (*stored.shape, 2),
+        lambda size: (block.view(storage_of(part)) for block in stored.pieces(size // 2)),
+    )
+
+
 def _reaches_the_top(result: Array, format: FloatFormat) -> bool:
     """Whether any word is the largest value, Inf or NaN. Few blocks have one."""
     words = result.view(word_dtype(format.width))
     if format.encoding == "finite-unsigned-zero" and (words == format.sign_bit).any():
         return True
-    return bool((words & format.sign_bit - 1).max() >= format.largest)
+    if format.width < 8 * words.itemsize:
+        return bool((words & format.sign_bit - 1).max() >= format.largest)
+    # The most positive word and the most negative one, found without a temporary array.
+    positive, negative = int(words.view(f"i{words.itemsize}").max()), int(words.max())
+    return positive >= format.largest or negative >= format.sign_bit | format.largest
 
 
 def _infinities(block: Array, source: Scalar) -> int:

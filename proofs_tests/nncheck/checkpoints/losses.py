@@ -15,6 +15,7 @@ from nnimpl.files.checkpoint import (
     coordinate_of,
     name_of,
     scalar_of,
+    slices,
     storage_of,
     widened,
 )
@@ -22,6 +23,10 @@ from nnimpl.numbers import FloatFormat, cast, encodings
 from nnimpl.numbers.dtypes import DTYPES, DType, float8_e8m0fnu
 from nnimpl.numbers.formats import as_format, word_dtype
 from nnspec.numbers import formats
+
+TAG_PREFIX = "torchlean_"
+# Larger temporaries go back to the system when freed, and faulting them in again costs fivefold.
+_STEP = 2**16
 
 
 def follows_casts(scalar: Scalar) -> bool:
@@ -34,7 +39,7 @@ def follows_casts(scalar: Scalar) -> bool:
 def parse_target(text: str) -> Scalar:
     """A dtype that `Module.to` takes, tf32, or the scalar of a TorchLean tag."""
     try:
-        if text.startswith("torchlean_"):
+        if text.startswith(TAG_PREFIX):
             return torchlean.scalar_for(encodings.from_tag(text))
         name = dtype_name(text)
         if name in DTYPES and follows_casts(DTYPES[name]):
@@ -104,8 +109,15 @@ class Loss:
 _MAXIMA = ("max_abs_error", "max_rel_error", "largest")
 
 
-def measure(block: Array, source: Scalar, target: Scalar) -> Loss:
+def measure(values: Array, source: Scalar, target: Scalar) -> Loss:
     """Round to nearest even, and compare in a format that holds both sides exactly."""
+    total = Loss()
+    for block in slices(values, _STEP):
+        total.add(_measure(block, source, target))
+    return total
+
+
+def _measure(block: Array, source: Scalar, target: Scalar) -> Loss:
     part, aim = coordinate_of(source), coordinate_of(target)
     wide = widened(range_of(source).format, range_of(target).format)
     assert wide is not None

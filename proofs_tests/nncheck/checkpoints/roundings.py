@@ -10,7 +10,7 @@ import numpy as np
 from nncheck.checkpoints.losses import range_of, recast
 from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, storage_of, widened
 from nnimpl.numbers import FloatFormat
-from nnimpl.numbers.dtypes import DType, bfloat16, float16, float32, float64
+from nnimpl.numbers.dtypes import DType, bfloat16, float8_e8m0fnu, float16, float32, float64
 from nnimpl.numbers.formats import as_format
 
 CORRECT = "correctly rounded"
@@ -71,7 +71,7 @@ def methods(source: Scalar, target: Scalar) -> dict[str, Method]:
             _Recipe(mode, step, saturate, flush)
             for flush, (mode, step), saturate in product((False, True), ways, (False, True))
         ]
-    elif getattr(target, "name", "") == "float8_e8m0fnu":
+    elif target is float8_e8m0fnu:
         return {}
     return {str(recipe): partial(recipe.run, source, target) for recipe in recipes}
 

@@ -36,9 +36,10 @@ def convert(
     from nncheck.checkpoints.destinations import parse_destination
     from nncheck.checkpoints.locations import opened, require_apart
     from nncheck.checkpoints.losses import parse_target
-    from nnimpl.files import torchlean, write_checkpoint
+    from nnimpl.files import write_checkpoint
 
-    target = None if to is None else parse_target(to)
+    if to is not None:
+        parse_target(to)  # A typo is refused before any download.
     destination = parse_destination(output, format, shard_size)
     replaced = destination.replaced()
     if replaced and not force:
@@ -47,14 +48,14 @@ def convert(
         require_apart(checkpoint, *replaced)
         tensors = checkpoint.names()
         with progress("Converting", sum(stored.count for stored in tensors)) as advance:
-            conversion = Conversion(target, saturate, advance)
+            conversion = Conversion(to, saturate, advance)
             converted = conversion.of(checkpoint)
-            if to and to.startswith("torchlean_"):
-                converted.notes[torchlean.TAG_NOTE] = to
             write_checkpoint(
                 converted, destination.path, destination.format, destination.shard_size
             )
     for what, count in (+conversion.altered).items():
         print(f"nnspec: warning: {what}: {count:,}", file=sys.stderr)
-    nameless = ", by position and without names" * (destination.format != "safetensors")
-    print(f"Wrote {len(checkpoint.entries):,} entries to {printable(output)}{nameless}.")
+    nameless = ", with its tensors in order and without names" * (
+        destination.format != "safetensors"
+    )
+    print(f"Wrote {printable(output)}{nameless}.")

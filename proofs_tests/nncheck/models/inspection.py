@@ -89,6 +89,8 @@ def _constants(framework: Framework, model: Any, other: Any) -> frozenset[str]:
 def _notes(subject: Subject, model: Any, other: Any) -> Iterator[str]:
     framework = subject.framework
     found, others = filled_slots(framework, model), filled_slots(framework, other)
+    if functions := structure.hidden_functions(framework, model):
+        yield f"hidden layers with no tensors and no training mode to lose: {_some(functions)}"
     unsaved = [
         path
         for path, slot in found.items()

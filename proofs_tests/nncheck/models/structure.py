@@ -28,7 +28,7 @@ def hidden(framework: Framework, model: Any, build: Callable[[], Any]) -> Iterat
     nn = framework.package.nn
     found = _unregistered(framework, model)
     for path, value in found.items():
-        if isinstance(value, nn.Module):
+        if isinstance(value, nn.Module) and not _is_a_function(framework, value):
             yield Finding(
                 "hidden-layers",
                 path,
@@ -52,6 +52,26 @@ def hidden(framework: Framework, model: Any, build: Callable[[], Any]) -> Iterat
                 "this tensor is in no slot, so state_dict and to() miss it; "
                 "use register_buffer, or nn.Parameter if it is trained",
             )
+
+
+def hidden_functions(framework: Framework, model: Any) -> list[str]:
+    """Hidden layers that lose nothing by it, such as a ReLU."""
+    return [
+        path
+        for path, value in _unregistered(framework, model).items()
+        if isinstance(value, framework.package.nn.Module) and _is_a_function(framework, value)
+    ]
+
+
+def _is_a_function(framework: Framework, layer: Any) -> bool:
+    """It holds no tensor, and no code of its classes asks whether it is training."""
+    base = framework.package.nn.Module
+    kinds = {kind for _, module, _ in walk(layer) for kind in type(module).__mro__}
+    methods = [method for kind in kinds - {*base.__mro__} for method in vars(kind).values()]
+    functions = [inspect.unwrap(method) for method in methods if inspect.isfunction(method)]
+    code = [function.__code__ for function in functions if inspect.isfunction(function)]
+    asks = any("training" in body.co_names or "training" in body.co_consts for body in code)
+    return not (asks or slots(framework, layer) or _unregistered(framework, layer))
 
 
 def shared_storage(framework: Framework, model: Any) -> Iterator[Finding]:

@@ -140,6 +140,11 @@ def test_hidden_layers_and_tensors_are_named_by_their_paths(fw):
     ]
 
 
+def test_a_hidden_layer_with_nothing_to_lose_is_only_noted(fw):
+    report = check_model(model_class(fw, lambda self: setattr(self, "acts", [fw.nn.ReLU()])))
+    assert report.notes[0].endswith("acts[0]")
+
+
 def test_a_cache_that_the_model_moves_itself_is_not_hidden():
     def apply(self, function, *rest):
         self.cache = function(self.cache)
