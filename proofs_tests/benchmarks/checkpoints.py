@@ -157,7 +157,7 @@ def large_rows(folder: Path) -> Iterator[Row]:
         tensors = {f"w{n}": Stored.of(nnimpl.float32, weights) for n in range(count)}
         write_checkpoint(Checkpoint(tensors), path)
     for name, ours in (("audit", our_audit), ("convert", our_convert)):
-        small, large = race(output, [ours(path, output) for path in counts], 2)
+        small, large = race(output, [ours(path, output) for path in counts], 5)
         yield Row(
             f"{name}: time for each byte at 3 GB",
             "the same at 0.3 GB",

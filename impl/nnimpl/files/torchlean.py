@@ -161,7 +161,7 @@ def _decode(document: Any) -> tuple[Encoding, Words]:
     for index, entry in enumerate(state):
         shape = checked_shape(entry.get("shape"), f"tensor {index}")
         try:
-            words = encoding.decode(entry.get("values", []))
+            words = encoding.decode(entry.get("values"))
             if len(words) != math.prod(shape):
                 raise ValueError(f"the shape is {list(shape)}, but there are {len(words)} values")
             tensors.append((shape, words.reshape(shape + words.shape[1:])))

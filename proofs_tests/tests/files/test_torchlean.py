@@ -122,6 +122,7 @@ def test_naturals_are_read_as_lean_reads_them(text, word):
             document(pair, f"torchlean_state_complex_v1({TF32})")
             for pair in ("1", "[1]", "[1,2,3]")
         ),
+        document("", shape="[0]").replace(b',"values":[]', b""),
         b"[]",
     ],
 )
