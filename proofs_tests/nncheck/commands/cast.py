@@ -1,10 +1,10 @@
 """`nnspec cast`: one cast, worked out by the spec."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from nncheck.options import JsonFile
 from nncheck.reports.files import require_writable, write_json
 from nncheck.reports.terminal import printable
 from nnspec.numbers.rounding import Rounding
@@ -20,7 +20,7 @@ def cast(
     saturate: Annotated[
         bool, typer.Option("--saturate", help="Overflow and Inf give the largest value.")
     ] = False,
-    json: Annotated[Path | None, typer.Option(help="Also write the report to this file.")] = None,
+    json: JsonFile = None,
 ) -> None:
     """Work out one cast: its bits, both neighbours, the result and the exact error."""
     from nncheck.numbers import worked

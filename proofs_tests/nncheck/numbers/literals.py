@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from nncheck.errors import CannotRun
-from nnspec.numbers.casts import cast_value
+from nnspec.numbers.casts import OVERFLOW_TO_LARGEST, cast_value
 from nnspec.numbers.formats import Encoding, FloatFormat, IntFormat, RealFormat, format_name
 from nnspec.numbers.words import Finite, Infinity, Loose, NaN, Value, decode
 
@@ -75,11 +75,11 @@ def _nearest(value: Value, format: RealFormat) -> int | None:
     """A float format takes its nearest finite word. Any other must hold the value itself."""
     if not isinstance(format, FloatFormat | IntFormat):
         return next((w for w in range(1 << format.width) if decode(w, format) == value), None)
-    word, _ = cast_value(value, format)
+    word, fired = cast_value(value, format)
     if isinstance(format, FloatFormat) and isinstance(value, NaN) and word is Loose.ANY_NAN:
         quiet = format.smallest_normal // 2 if format.encoding is Encoding.IEEE else 0
         return format.largest + 1 + quiet
-    if isinstance(word, Loose):
+    if isinstance(word, Loose) or fired is OVERFLOW_TO_LARGEST:
         return None
     found = decode(word, format)
     rounds = isinstance(format, FloatFormat) and type(found) is type(value)

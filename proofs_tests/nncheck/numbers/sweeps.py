@@ -2,23 +2,26 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, as_completed
-from dataclasses import dataclass
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache
-from typing import Any, Protocol
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncheck.backends import Target
+from nncheck.backends.base import Backend
 from nncheck.errors import CannotRun
 from nncheck.numbers import boundaries
 from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.diagnose import patterns
 from nncheck.numbers.runs import Words, expected_runs, word_type
-from nnspec.numbers.casts import Rounding
+from nncheck.workers import results_of
 from nnspec.numbers.formats import FloatFormat, IntFormat, RealFormat, format_name
 from nnspec.numbers.words import Loose, Word, is_nan, matches
+from nnspec.profiles import Profile
 
 MOST_BITS_EXHAUSTED = 32
 MOST_TARGET_BITS_FOR_ALL_BOUNDARIES = 16
@@ -28,14 +31,6 @@ THRESHOLDS_PER_JOB = 1 << 13
 SAMPLING_JOBS = 16
 EXAMPLES_PER_CALL = 16
 MOST_EXAMPLES = 1000
-
-
-class Caster(Protocol):
-    """The part of a backend that a sweep needs."""
-
-    def cast_array(
-        self, words: Words, source: str, target: str, rounding: Rounding, saturate: bool, /
-    ) -> Words: ...
 
 
 class Coverage(StrEnum):
@@ -48,8 +43,9 @@ class Coverage(StrEnum):
 class Job:
     """A share of a sweep. It can be pickled, so any executor can run it."""
 
-    load: Callable[[], Caster]
+    backend: Target
     conversion: Conversion
+    asks_to_saturate: bool  # False where only the profile makes the conversion saturate
     coverage: Coverage
     share: range  # of words, of threshold numbers, or of one seed
 
@@ -94,7 +90,7 @@ def coverage_of(conversion: Conversion) -> Coverage:
     return Coverage.SAMPLE
 
 
-def plan(load: Callable[[], Caster], conversion: Conversion, seed: int) -> list[Job]:
+def plan(backend: Target, conversion: Conversion, asks_to_saturate: bool, seed: int) -> list[Job]:
     coverage = coverage_of(conversion)
     if coverage is Coverage.EVERY_INPUT:
         shares = _cut(range(1 << conversion.source.width), WORDS_PER_JOB)
@@ -102,30 +98,23 @@ def plan(load: Callable[[], Caster], conversion: Conversion, seed: int) -> list[
         shares = _cut(range(boundaries.threshold_count(conversion.target)), THRESHOLDS_PER_JOB)
     else:
         shares = _cut(range(seed * SAMPLING_JOBS, (seed + 1) * SAMPLING_JOBS), 1)
-    return [Job(load, conversion, coverage, share) for share in shares]
+    return [Job(backend, conversion, asks_to_saturate, coverage, share) for share in shares]
 
 
 def sweep(
-    load: Callable[[], Caster],
-    conversion: Conversion,
+    backend: Target,
+    asked: Conversion,
+    profile: Profile,
     executor: Executor,
     seed: int = 0,
     advance: Callable[[float], None] = lambda fraction: None,
 ) -> Sweep:
-    """Run a sweep's jobs on `executor`. `load` makes the backend where each job runs."""
-    jobs = plan(load, conversion, seed)
-    futures = []
-    try:
-        futures += [executor.submit(run_job, job) for job in jobs]
-        for future in as_completed(futures):
-            future.result()
-            advance(1 / len(jobs))
-    except BrokenExecutor:
-        raise CannotRun(f"the backend's process died during {conversion}") from None
-    finally:
-        for future in futures:
-            future.cancel()
-    tally = Tally.total(future.result() for future in futures)
+    """Run a sweep's jobs on `executor`. By `profile`, a plain cast may have to saturate."""
+    saturates = asked.saturate or profile.saturates(format_name(asked.target))
+    conversion = replace(asked, saturate=saturates)
+    jobs = plan(backend, conversion, asked.saturate, seed)
+    calls = [partial(run_job, job) for job in jobs]
+    tally = Tally.total(results_of(calls, executor, lambda: advance(1 / len(jobs))))
     inputs = np.array([word for word, _ in tally.examples], word_type(conversion.source))
     examples = [tally.examples[i] for i in np.lexsort((inputs, _sizes(inputs, conversion.source)))]
     return Sweep(
@@ -231,7 +220,8 @@ def _backend_results(job: Job, inputs: Words) -> Words:
     conversion = job.conversion
     names = format_name(conversion.source), format_name(conversion.target)
     try:
-        results = job.load().cast_array(inputs, *names, conversion.rounding, conversion.saturate)
+        backend = started(job.backend)
+        results = backend.cast_array(inputs, *names, conversion.rounding, job.asks_to_saturate)
     except CannotRun:
         raise
     except (Exception, SystemExit) as error:
@@ -241,6 +231,12 @@ def _backend_results(job: Job, inputs: Words) -> Words:
     if not isinstance(results, np.ndarray) or (results.dtype, results.shape) != wanted:
         raise CannotRun(f"the backend did not give one {wanted[0]} word per input of {conversion}")
     return results
+
+
+@cache
+def started(backend: Target) -> Backend:
+    """Once in each process."""
+    return backend.load()
 
 
 @cache

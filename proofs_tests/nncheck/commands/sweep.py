@@ -1,0 +1,60 @@
+"""`nnspec sweep`: one cast of a backend, on every input or every boundary."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from nncheck.options import BackendName, Device, Jobs, JsonFile, ProfileName, Seed, default_jobs
+from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.terminal import printable, progress
+from nnspec.numbers.rounding import Rounding
+
+
+def sweep(
+    backend: BackendName,
+    source: Annotated[str, typer.Option("--from", help="A dtype of up to 64 bits.")],
+    targets: Annotated[
+        str, typer.Option("--to", help="Dtypes with commas between, `narrow`, or `all`.")
+    ],
+    rounding: Annotated[Rounding, typer.Option(case_sensitive=False)] = Rounding.NEAREST_EVEN,
+    saturate: Annotated[
+        bool, typer.Option("--saturate", help="Ask the backend for a saturating cast.")
+    ] = False,
+    profile: ProfileName = None,
+    device: Device = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    json: JsonFile = None,
+) -> None:
+    """Check a cast on every input of up to 32 bits, or on the rounding boundaries for 64."""
+    from nncheck.backends import Target
+    from nncheck.numbers import sweep_reports, sweeps
+    from nncheck.numbers.sweep_targets import offer_of, read_request
+    from nncheck.selection import profile_named
+    from nncheck.workers import processes, results_of
+
+    chosen = None if profile is None else profile_named(profile)
+    require_writable(json)
+    request, target = read_request(source, targets, rounding, saturate), Target(backend, device)
+    finished = []
+    with processes(jobs or default_jobs()) as executor:
+        [offer] = results_of([partial(offer_of, target, request)], executor)
+        rules = chosen or profile_named(offer.profile)
+        print(f"{printable(offer.backend)}, profile {rules.name}", flush=True)
+        for conversion in offer.supported:
+            with progress(str(conversion), 1) as advance:
+                finished.append(sweeps.sweep(target, conversion, rules, executor, seed, advance))
+            print("\n".join(sweep_reports.lines(finished[-1])), flush=True)
+    for conversion in offer.unsupported:
+        print(f"UNSUPPORTED  {conversion}")
+    if json:
+        report = {
+            "version": 1,
+            "backend": offer.backend,
+            "profile": rules.name,
+            "sweeps": [sweep_reports.as_json(each) for each in finished],
+            "unsupported": [conversion.as_json() for conversion in offer.unsupported],
+        }
+        write_json(json, report)
+    raise typer.Exit(1 if any(each.wrong for each in finished) else 0)

@@ -1,0 +1,43 @@
+"""Whole sweeps of nnimpl and of PyTorch."""
+
+import pytest
+
+from nncheck.backends import Target
+from nncheck.numbers import sweep_reports
+from nncheck.numbers.conversion import Conversion
+from nncheck.numbers.sweeps import sweep
+from nncheck.workers import processes
+from nnspec.numbers.formats import NAMED
+from nnspec.profiles import REFERENCE
+
+
+@pytest.fixture(scope="module")
+def swept():
+    with processes(2) as executor:
+        yield lambda backend, source, target: sweep(
+            Target(backend), Conversion(NAMED[source], NAMED[target]), REFERENCE, executor
+        )
+
+
+@pytest.mark.parametrize(
+    ("backend", "target"), [("numpy", "float16"), ("numpy", "float8_e4m3fn"), ("torch", "bfloat16")]
+)
+def test_every_float32_input_is_right(swept, backend, target):
+    found = swept(backend, "float32", target)
+    assert (found.tried, found.unspecified, found.wrong) == (2**32, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "smallest"),
+    [("float64", "float16", "0x3e60000000000001"), ("int64", "bfloat16", "0x0000000001010001")],
+)
+def test_pytorch_is_caught_rounding_twice(swept, source, target, smallest):
+    found = swept("torch", source, target)
+    report = sweep_reports.as_json(found)
+    assert (report["verdict"], report["coverage"]) == ("fail", "every-boundary")
+    assert (report["smallest"]["input"], report["smallest"]["clause"]) == (
+        smallest,
+        "cast.rounds-once",
+    )
+    assert list(found.patterns) == ["rounds twice, through float32"]
+    assert "pattern: rounds twice, through float32" in sweep_reports.lines(found)[-1]
