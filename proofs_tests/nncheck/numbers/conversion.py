@@ -21,13 +21,14 @@ class Conversion:
         fired = cast(word, self.source, self.target, self.rounding, self.saturate)[1]
         return None if fired is None else fired.id
 
+    @property
+    def names(self) -> tuple[str, str, str]:
+        """Source, target and mode as plain text, which is how a backend is told them."""
+        return format_name(self.source), format_name(self.target), str(self.rounding)
+
     def as_json(self) -> dict[str, object]:
-        return {
-            "from": format_name(self.source),
-            "to": format_name(self.target),
-            "rounding": str(self.rounding),
-            "saturate": self.saturate,
-        }
+        source, target, rounding = self.names
+        return {"from": source, "to": target, "rounding": rounding, "saturate": self.saturate}
 
     def __str__(self) -> str:
         mode = f"{self.rounding}, saturating" if self.saturate else self.rounding

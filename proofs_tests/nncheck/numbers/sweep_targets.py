@@ -15,7 +15,6 @@ from nnspec.numbers.formats import (
     FloatFormat,
     IntFormat,
     RealFormat,
-    format_name,
 )
 from nnspec.numbers.rounding import Rounding
 
@@ -72,9 +71,8 @@ def offer_of(target: Target, request: Request) -> Offer:
     backend = started(target)
     offer = Offer(backend.describe(), backend.profile, [], [])
     for conversion in request.conversions:
-        names = format_name(conversion.source), format_name(conversion.target)
         try:
-            backend.cast_op(*names, conversion.rounding, conversion.saturate)
+            backend.cast_op(*conversion.names, conversion.saturate)
         except CannotRun:
             if not request.is_group or len(offer.unsupported) + 1 == len(request.conversions):
                 raise

@@ -218,10 +218,9 @@ def _sizes(words: Words, format: RealFormat) -> Words:
 
 def _backend_results(job: Job, inputs: Words) -> Words:
     conversion = job.conversion
-    names = format_name(conversion.source), format_name(conversion.target)
     try:
         backend = started(job.backend)
-        results = backend.cast_array(inputs, *names, conversion.rounding, job.asks_to_saturate)
+        results = backend.cast_array(inputs, *conversion.names, job.asks_to_saturate)
     except CannotRun:
         raise
     except (Exception, SystemExit) as error:

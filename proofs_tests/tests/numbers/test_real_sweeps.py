@@ -8,14 +8,15 @@ from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.sweeps import sweep
 from nncheck.workers import processes
 from nnspec.numbers.formats import NAMED
+from nnspec.numbers.rounding import Rounding
 from nnspec.profiles import REFERENCE
 
 
 @pytest.fixture(scope="module")
 def swept():
     with processes(2) as executor:
-        yield lambda backend, source, target: sweep(
-            Target(backend), Conversion(NAMED[source], NAMED[target]), REFERENCE, executor
+        yield lambda backend, source, target, *options: sweep(
+            Target(backend), Conversion(NAMED[source], NAMED[target], *options), REFERENCE, executor
         )
 
 
@@ -41,3 +42,9 @@ def test_pytorch_is_caught_rounding_twice(swept, source, target, smallest):
     )
     assert list(found.patterns) == ["rounds twice, through float32"]
     assert "pattern: rounds twice, through float32" in sweep_reports.lines(found)[-1]
+
+
+@pytest.mark.parametrize("rounding", Rounding)
+def test_the_mode_and_saturation_reach_the_backend(swept, rounding):
+    found = swept("numpy", "float16", "float8_e4m3fn", rounding, True)
+    assert (found.tried, found.wrong) == (2**16, 0)

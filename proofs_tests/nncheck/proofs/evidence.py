@@ -1,0 +1,88 @@
+"""The evidence that a whole run of `nnspec prove --record` gave. Reading it needs no solver."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+
+import nnspec
+from nncheck.reports.files import write_json
+
+RECORD = Path(__file__).with_name("evidence.json")
+VERSION = 1
+
+
+class Label(StrEnum):
+    PROVED = "proved"
+    CONFIRMED = "confirmed within bounds"
+    EXHAUSTIVE = "exhaustive up to"
+    TESTED = "tested"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    law: str
+    statement: str
+    label: Label
+    bounds: str
+    topic: str
+    method: str
+    count: int  # of paths, cases or format pairs
+    clauses: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        """The label with its bounds, such as `exhaustive up to modules of three names`."""
+        joint = " " if self.label is Label.EXHAUSTIVE else ": "
+        return f"{self.label}{joint}{self.bounds}" if self.bounds else str(self.label)
+
+
+def spec_digest() -> str:
+    """Of the spec's source, whatever its line endings."""
+    root = Path(nnspec.__file__).parent
+    files = {path.relative_to(root).as_posix(): path for path in root.rglob("*.py")}
+    sources = {name: path.read_text(encoding="utf-8") for name, path in files.items()}
+    return hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()
+
+
+def record(rows: list[Evidence]) -> None:
+    write_json(RECORD, {"version": VERSION, "spec": spec_digest(), "laws": list(map(asdict, rows))})
+    _read.cache_clear()
+
+
+@cache
+def _read() -> tuple[str, tuple[Evidence, ...]]:
+    document = json.loads(RECORD.read_text(encoding="utf-8"))
+    return document["spec"], tuple(
+        Evidence(**row | {"label": Label(row["label"]), "clauses": tuple(row["clauses"])})
+        for row in document["laws"]
+    )
+
+
+def recorded() -> tuple[Evidence, ...]:
+    return _read()[1]
+
+
+def is_current() -> bool:
+    """Whether the record was made from the spec that is installed."""
+    return _read()[0] == spec_digest()
+
+
+def evidence_for(clause_id: str) -> list[tuple[str, str, str, str]]:
+    """`(law, statement, label, bounds)` for each law that supports a clause, strongest first."""
+    rows = [row for row in recorded() if clause_id in row.clauses]
+    rows.sort(key=lambda row: list(Label).index(row.label))
+    return [(row.law, row.statement, row.label, row.bounds) for row in rows]
+
+
+def evidence_table() -> str:
+    """Markdown: a heading and a table for each topic."""
+    lines = []
+    for topic in dict.fromkeys(row.topic for row in recorded()):
+        lines += [f"## {topic.capitalize()}", "", "| Law | Statement | Evidence |", "|---|---|---|"]
+        rows = (row for row in recorded() if row.topic == topic)
+        lines += [*(f"| `{row.law}` | {row.statement} | {row.summary} |" for row in rows), ""]
+    return "\n".join(lines)
