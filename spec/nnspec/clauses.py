@@ -4,6 +4,7 @@ A clause is written once, beside the branch that decides it. That branch reports
 is taken, and the manual and `nnspec explain` are generated from the registry below.
 """
 
+import sys
 from dataclasses import dataclass
 from enum import Flag, StrEnum, auto
 
@@ -53,6 +54,7 @@ class Clause:
     rule: str
     source: Source
     decides: Aspect
+    module: str  # the part of the spec that decides it
 
     @property
     def level(self) -> Level:
@@ -73,7 +75,7 @@ def clause(id: str, source: Source, rule: str, decides: Aspect = ANYTHING) -> Cl
     """Register a rule under its permanent slug."""
     if id in REGISTRY:
         raise ValueError(f"two clauses are called {id}")
-    REGISTRY[id] = Clause(id, rule, source, decides)
+    REGISTRY[id] = Clause(id, rule, source, decides, sys._getframe(1).f_globals["__name__"])
     return REGISTRY[id]
 
 

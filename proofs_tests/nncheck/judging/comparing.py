@@ -8,7 +8,8 @@ over time, are checked by the same rule.
 from collections.abc import Mapping
 from typing import Any
 
-from nncheck.backends.base import Backend, Report
+from nncheck.backends.base import NO_RESULT, Backend, Report
+from nncheck.backends.situations import changed_in_place
 from nncheck.judging.differences import Difference, Path, Sighting
 from nncheck.judging.draws import Draws
 from nnspec.clauses import Aspect
@@ -34,6 +35,7 @@ class Comparer:
         self.ids: dict[Ref, object] = {}
         self.refs: dict[object, Ref] = {}
         self.sightings: dict[Ref, Sighting] = {}
+        self.outdated: set[object] = set()  # where tensors are values, a handle keeps the old one
         self.draws = Draws()
         self.step = -1
         # The rest belong to the step in hand.
@@ -44,17 +46,20 @@ class Comparer:
     def compare(self, step: Step, report: Report, first: str | None) -> None:
         """`first` is the handle to start from: the operation's own module."""
         self.step += 1
+        if not self.sees_identity:
+            self.outdated |= changed_in_place(self.state, step.state)
         self.state, self.objects, self.storages = step.state, report["objects"], {}
         outcomes = _fitting_errors(step.outcomes, report)
         handles, got = step.state.handles, report["handles"]
         if first is not None:
             self._value(handles[first], got[first], (first,))
         for handle, value in handles.items():
-            self._value(value, got[handle], (handle,))
+            if value not in self.outdated:
+                self._value(value, got[handle], (handle,))
         self._outcome(outcomes, report)
 
     def _outcome(self, outcomes: list[Outcome], report: Report) -> None:
-        if not report["error"]:
+        if not report["error"] and report["result"] is not NO_RESULT:
             results = [outcome.result for outcome in outcomes]
             outcomes = [o for o in outcomes if self._is(o.result, report["result"])]
             if not outcomes:
@@ -198,7 +203,7 @@ class Comparer:
         got = (
             facts.get("placeholder", False),
             facts.get("fake", False),
-            facts["parameter"],
+            facts.get("parameter", tensor.parameter),
             facts["dtype"],
             facts["shape"],
             facts["device"],

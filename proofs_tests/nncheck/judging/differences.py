@@ -1,6 +1,6 @@
 """One way in which a report differs from the spec."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 from nnspec.clauses import Aspect
@@ -47,3 +47,6 @@ class Difference(Exception):
     index: int = 0
     dtype: str = ""
     other: Sighting | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Difference, tuple(getattr(self, field.name) for field in fields(self))

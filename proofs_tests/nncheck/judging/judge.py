@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from nncheck.backends.base import Backend, Broken, Report
+from nncheck.backends.base import Backend, Broken, Lost, Report, checked_words
 from nncheck.backends.capabilities import needs
 from nncheck.judging.comparing import Comparer
 from nncheck.judging.differences import Difference, Sighting
@@ -56,6 +56,8 @@ class Judge:
         for index, (op, step) in enumerate(zip(*trace, strict=True)):
             if self.avoid and not (needs(op) | {c.id for c in step.fired}).isdisjoint(self.avoid):
                 break
+            if not self.backend.covers(trace.steps[:index], op, step):
+                break
             if isinstance(op, SetAttr | Register) and is_ordinary(name := str(op.name)):
                 names.add(name)
             try:
@@ -74,21 +76,26 @@ class Judge:
                 cause = f"the report is malformed: {type(error).__name__}: {error}"
                 return [broken(trace.program[: index + 1], step.fired, cause)]
             self.steps += 1
-            self.cases.update(step.fired)
+            self.cases.update(c for c in step.fired if c.id not in self.backend.unjudged)
         return []
 
     def _perform(self, op: Op, names: set[str], index: int) -> Report:
         self.pulse(index)
         try:
-            return self.backend.perform(op, names)
-        finally:
-            self.pulse(None)
+            report = self.backend.perform(op, names)
+        except Exception as error:
+            if not isinstance(error, Lost):  # as after a crash, the pulse tells which step it was
+                self.pulse(None)
+            raise
+        self.pulse(None)
+        return report
 
     def _wrong_words(
         self, op: Cast, step: Step, got: list[int]
     ) -> Iterator[tuple[int, Difference]]:
         expected, target = step.outcomes[0].result, parse_format(op.target)
         assert isinstance(expected, tuple)
+        got = checked_words(got, len(expected), op.target)
         for index, (right, word) in enumerate(zip(expected, got, strict=True)):
             if right != word and not matches(right, word, target):
                 yield (

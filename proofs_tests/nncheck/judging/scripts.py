@@ -74,8 +74,11 @@ class _Writer:
         return lines + ending
 
     def _statement(self, op: Op, into: str | None = None) -> str:
-        into = into or vars(op).get("into")
-        return f"{into} = {self.adapter.line(op)}" if into else self.adapter.line(op)
+        into, line = into or vars(op).get("into"), self.adapter.line(op)
+        if into:
+            return f"{into} = {line}"
+        unwrapped = line.removeprefix("incompatible(")  # it only sorts a result, unused here
+        return line if unwrapped == line else unwrapped[:-1]
 
     def _step(self, index: int) -> list[str]:
         line = self._statement(self.trace.program[index])
@@ -110,6 +113,7 @@ class _Writer:
                 return self._expecting(self._statement(op), expected, difference.check == "raises")
             case "warns":
                 return [
+                    *filter(None, [self.adapter.named(self.adapter.always_warn)]),
                     "with warnings.catch_warnings(record=True) as caught:",
                     *_indented(["warnings.simplefilter('always')", *self._step(self.last)]),
                     f"assert {'' if expected else 'not '}caught",
@@ -125,7 +129,7 @@ class _Writer:
                 options = " or ".join(f"same({name}, {self._literal(one)})" for one in expected)
                 return [*run, f"assert {options}, {name}"]
             case "word" if isinstance(op, Cast):
-                return [self._cast_assertion(op, difference)]
+                return [self.adapter.renamed(self._cast_assertion(op, difference))]
         return [*self._step(self.last), *self._state_assertion(difference)]
 
     def _expecting(self, line: str, kinds: list[str], must_raise: bool) -> list[str]:

@@ -116,6 +116,7 @@ class Campaign:
         for divergence in tally.divergences:
             key = divergence.clause, divergence.wrong, divergence.where
             is_wanted = not {divergence.clause, *divergence.fired}.isdisjoint(self.results.clauses)
+            self.results.met_in.setdefault(key, set()).add(batch.origin)
             if is_wanted and key not in self.settled and not self._is_found(divergence):
                 finding = self._write_up(divergence, batch.origin, shrinks=True)
                 if not self._add(finding):  # so do not shrink its like again

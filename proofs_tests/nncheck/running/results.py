@@ -16,6 +16,7 @@ class Results:
     cases: Counter[Clause] = field(default_factory=Counter)  # steps that fired each, and agreed
     generated: Counter[Clause] = field(default_factory=Counter)  # those in generated programs
     findings: list[Finding] = field(default_factory=list)
+    met_in: dict[tuple[Clause, str, str], set[str]] = field(default_factory=dict)
     programs: int = 0
     steps: int = 0
     stopped: str | None = None  # why the run ended early, if it did
@@ -24,6 +25,11 @@ class Results:
         """The worst first."""
         found = [finding for finding in self.findings if finding.clause is clause]
         return sorted(found, key=lambda finding: list(Verdict).index(finding.verdict))
+
+    def found_by(self, finding: Finding) -> list[str]:
+        """Each part of the run that met the finding: witness, boundary, generated and so on."""
+        key = finding.clause, finding.wrong, finding.where
+        return sorted({finding.origin, *self.met_in.get(key, ())})
 
     def can_show(self, clause: Clause) -> bool:
         return bool(clause.decides & ~self.backend.unseen)

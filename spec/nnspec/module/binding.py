@@ -1,6 +1,6 @@
 """What a slot does with the value that a load offers it."""
 
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from nnspec.clauses import Aspect, Source, clause
@@ -74,8 +74,8 @@ ASSIGN_SPARES_CALLER = clause(
 KEEPS_TIES = clause(
     "load.keeps-ties",
     Source.LAW,
-    "Slots that were one object are one object after a load with `assign=True`.",
-    Aspect.IDENTITY,
+    "Slots that were one object stay one through a load with `assign=True`: the one given last.",
+    OBJECT | Aspect.VALUES | Aspect.TYPE | Aspect.GRADIENT,
 )
 TIE_CONFLICT = clause(
     "load.tie-conflict",
@@ -117,6 +117,8 @@ STAYS_LAZY = clause(
     "A lazy layer loads its own `state_dict` before its first call, and stays lazy.",
 )
 
+HAZARDS = (TIE_CONFLICT, FROM_THE_START, ASSIGN_SPARES_CALLER, KEEPS_TIES)
+
 
 class Offer(NamedTuple):
     slot: Ref
@@ -147,6 +149,7 @@ def accept(world: World, ref: Ref, value: Value, assign: bool) -> Offer | None:
         if slot.storage is not None:
             world.fire(HAS_NO_VALUES)
             return None
+    require(not assign or slot.parameter or not source.parameter, "a Parameter for a buffer's slot")
     if assign and slot.requires_grad and not is_inexact(source.dtype):
         world.fire(ASSIGN_KEEPS_FLAG)
         return None
@@ -207,8 +210,9 @@ def bind(world: World, root: Ref, offers: list[Offer], assign: bool) -> None:
     if not assign:
         for offer in last.values():
             _copy(world, offer)
-        written = {world.tensors[slot].storage for slot in last}
-        world.fire(FROM_THE_START, any(_is_at_risk(world, offer, written) for offer in offers))
+        world.fire(
+            FROM_THE_START, any(_overwrites(world, *pair) for pair in product(offers, offers))
+        )
         return
     modules = modules_below(world, root)
     require_plain_buffers(world, modules)
@@ -217,11 +221,11 @@ def bind(world: World, root: Ref, offers: list[Offer], assign: bool) -> None:
     world.fire(KEEPS_TIES, any(slots.count(slot) > 1 for slot in last))
 
 
-def _is_at_risk(world: World, offer: Offer, written: set[Ref | None]) -> bool:
-    """Whether the load overwrites the offer's storage with anything but the offer itself."""
-    slot, source = world.tensors[offer.slot], offer.tensor
-    is_own = (slot.storage, slot.layout) == (source.storage, source.layout)
-    return bool(offer.words) and source.storage in written and not is_own
+def _overwrites(world: World, one: Offer, other: Offer) -> bool:
+    """Whether copying one offer into its slot changes the storage that the other is read from."""
+    slot = world.tensors[one.slot]
+    is_own = (slot.storage, slot.layout) == (one.tensor.storage, one.tensor.layout)
+    return bool(other.words) and slot.storage == other.tensor.storage and not is_own
 
 
 def _copy(world: World, offer: Offer) -> None:
@@ -245,7 +249,6 @@ def _assigned(world: World, offer: Offer) -> Ref:
     world.fire(COPIES, offer.words)
     world.fire(ACROSS_DEVICES, slot.device != source.device)
     if not slot.parameter:
-        require(not source.parameter, "a Parameter assigned to a buffer")
         return offer.source
     world.fire(ASSIGN_KEEPS_FLAG, slot.requires_grad != source.requires_grad)
     if source.parameter and source.requires_grad == slot.requires_grad:

@@ -11,7 +11,7 @@ from nnspec.machine.heap import Home, Ref, Value
 from nnspec.machine.operations import AddHook, Load
 from nnspec.machine.outcomes import ANY_REFUSAL, Refusal
 from nnspec.machine.world import World, require, rule
-from nnspec.module.binding import Offer, accept, bind, conflicts
+from nnspec.module.binding import HAZARDS, Offer, accept, bind, conflicts
 from nnspec.module.hooks import hooks_of
 from nnspec.module.saving import EXTRA_KEY, saved_slots
 from nnspec.module.tree import CYCLE_HAS_NO_KEYS, has_cycle
@@ -136,11 +136,14 @@ def load(world: World, op: Load) -> object:
         world.log_is_open = True
         raises += ANY_REFUSAL
 
-    keep = world.profile.failed_load_keeps_copies
+    keep, reasons = world.profile.failed_load_keeps_copies, list(world.fired)
     if keep or not raises:
         bind(world, root, progress.offers, progress.assign)
     if raises:
+        world.stress(*reasons)
         world.fire(FAILURE, progress.offers)
+    world.stress(*(HAZARDS if keep or not raises else ()), USES_EVERY_KEY)
+    if raises:
         raise Refusal(tuple(sorted(set(raises))), keep)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
 

@@ -259,8 +259,8 @@ def to_empty(world: World, op: ToEmpty) -> object:
     if discard and op.device is None:
         raise world.refusal(TO_EMPTY, "TypeError")
     world.fire(TO_EMPTY)
-    modules = [root] if op.recurse is False else modules_below(world, root)
-    slots = tensors_in(world, modules, *TENSOR_HOMES)
+    modules = modules_below(world, root)  # a tie reaches a child even without recursion
+    slots = tensors_in(world, [root] if op.recurse is False else modules, *TENSOR_HOMES)
     require(not discard or all(world.tensors[t].storage for t in slots), "nothing to discard")
     _convert(world, modules, slots, lambda dtype: dtype, op.device, discard)
     return world.give(root)

@@ -183,7 +183,7 @@ def _same_bits(first: Tensor, second: Tensor, like: Tensor | None) -> bool:
     if not _has_values(first) or first._layout is second._layout:
         return True
     if like is not None:
-        first, second = (converted(t, t._storage.backend, like.dtype) for t in (first, second))
+        first, second = (converted(t, like._storage.backend, like.dtype) for t in (first, second))
     return first.dtype is second.dtype and np.array_equal(_bytes(first), _bytes(second))
 
 
