@@ -1,0 +1,29 @@
+"""`nnspec explain`."""
+
+from typing import Annotated
+
+import typer
+
+from nncheck import options
+from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.terminal import console
+
+
+def explain(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CLAUSE or WORDS]", help="A slug, a topic, or words to look for."),
+    ] = None,
+    json: options.JsonFile = None,
+) -> None:
+    """Show a clause's rule, source, evidence and witness; with no argument, list every clause."""
+    from nncheck.explaining import clause_json, find, print_clause, print_list
+
+    require_writable(json)
+    clauses = find(words or [])
+    if json:
+        write_json(json, {"clauses": list(map(clause_json, clauses))})
+    if len(clauses) == 1:
+        print_clause(console(), clauses[0])
+    else:
+        print_list(console(), clauses)
