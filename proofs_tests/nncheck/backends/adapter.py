@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, ClassVar
 
 from nncheck.backends import capabilities as known
 from nncheck.backends import vocabulary
-from nncheck.backends.base import Backend, Broken, Report
+from nncheck.backends.base import NO_RESULT, Backend, Broken, Lost, Report
 from nncheck.backends.interpreter import Interpreter
+from nncheck.backends.remote import RemoteInterpreter
 from nncheck.backends.spelling import Spelling
 from nncheck.errors import CannotRun
-from nncheck.programs.format import name_of
+from nncheck.programs.format import OPERATIONS, name_of
 from nnspec.machine.operations import AddHook, Op
+from nnspec.stepping import CLAUSES
 
 if TYPE_CHECKING:
     import numpy as np
@@ -45,6 +47,8 @@ REQUIRED = {
     "new_linear": "nn.Linear",
     "storage": "fw.Tensor.data_ptr",
 }
+# String literals and comments, which a rename leaves alone.
+_TEXT = r"""\"{3}[\s\S]*?\"{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*"""
 
 
 def is_import(statement: str) -> bool:
@@ -73,12 +77,19 @@ def definitions_in(source: str) -> dict[str, str]:
 class Adapter(Backend, Spelling):
     """As it stands, it fits any package with PyTorch's names. Subclasses override what differs."""
 
-    package = ""
+    package = ""  # the name that lines of Python call it by
+    title = ""  # its name in a report, if that is another
+    python: str | None = None  # the interpreter of the environment that has it, if not this one
+    renames: ClassVar[Mapping[str, str]] = {}  # from PyTorch's names to the framework's
     base = vocabulary.DEFINITIONS
     definitions = ""  # Python source that adds to the vocabulary, or replaces names in it
     views: ClassVar[Mapping[str, str]] = {}  # replacements for the vocabulary's views
-    lacks: frozenset[str] | None = None  # None: look for each capability in the package
+    # Its capabilities, as either list. With neither, each is looked for in the package.
+    has: frozenset[str] | None = None
+    lacks: frozenset[str] | None = None
+    no_result: frozenset[str] = frozenset()  # operations whose result is not the contract's
     shows_numbers = True  # whether scripts may build tensors with `tensor([1.5], dtype=...)`
+    always_warn = ""  # a statement that stops the framework from giving a warning only once
     install = ""  # how to get the package
 
     def __init__(self, device: str | None = None) -> None:
@@ -87,17 +98,27 @@ class Adapter(Backend, Spelling):
             self.interpreter = self.start()
         except ModuleNotFoundError as error:
             advice = self.install or f"install {error.name} in this environment"
+            advice = f"install it for {self.python}" if self.python else advice
             raise CannotRun(f"cannot import {error.name}: {advice}") from None
+        except (CannotRun, Lost):
+            raise
         except Exception as error:
             raise CannotRun(
                 f"{self.package} did not start as a framework with PyTorch's names "
                 f"({type(error).__name__}: {error}); it may need an adapter, given as module:Class"
             ) from None
-        lacks = self._missing() if self.lacks is None else self.lacks
-        self.capabilities = known.EVERYTHING - lacks - ({"metal"} - {self.device})
+        has = known.declared(known.EVERYTHING if self.has is None else self.has)
+        is_declared = self.has is not None or self.lacks is not None
+        lacks = known.declared(self.lacks or ()) if is_declared else self._missing()
+        self.capabilities = has - lacks - ({"metal"} - {self.device})
+        known.declared({*self.without, *self.unjudged}, (clause.id for clause in CLAUSES))
+        known.declared(self.no_result, OPERATIONS)
+        known.declared(self.views, vocabulary.VIEWS)
         self.interpreter.watch(self.facts)
 
-    def start(self) -> Interpreter:
+    def start(self) -> Interpreter | RemoteInterpreter:
+        if self.python:
+            return RemoteInterpreter(self.python, self.prelude)
         return Interpreter(self.prelude)
 
     def _missing(self) -> frozenset[str]:
@@ -106,7 +127,18 @@ class Adapter(Backend, Spelling):
 
     def named(self, source: str) -> str:
         """Vocabulary text, with the package's name for `fw`."""
-        return re.sub(r"\bfw\b", self.package, source)
+        return re.sub(r"\bfw\b", self.package, self.renamed(source))
+
+    def renamed(self, source: str) -> str:
+        if not self.renames:
+            return source
+        return self._old_names.sub(lambda found: self.renames.get(found[0], found[0]), source)
+
+    @cached_property
+    def _old_names(self) -> re.Pattern[str]:
+        names = sorted(self.renames, key=len, reverse=True)
+        whole = (("" if name[0] == "." else r"\b") + re.escape(name) + r"\b" for name in names)
+        return re.compile("|".join([_TEXT, *whole]))
 
     @cached_property
     def glossary(self) -> dict[str, str]:
@@ -116,7 +148,7 @@ class Adapter(Backend, Spelling):
 
     @cached_property
     def prelude(self) -> str:
-        return self.named("\n".join(self.glossary.values()))
+        return self.named("\n".join([*self.glossary.values(), self.always_warn]))
 
     @cached_property
     def facts(self) -> dict[str, str]:
@@ -128,11 +160,10 @@ class Adapter(Backend, Spelling):
 
     def describe(self) -> str:
         version = self.interpreter.evaluate(f"str(getattr({self.package}, '__version__', ''))")
-        return " ".join(filter(None, (self.package, version, f"on {self.device}")))
+        return " ".join(filter(None, (self.title or self.package, version, f"on {self.device}")))
 
     def line(self, op: Op) -> str:
-        source: str = getattr(self, name_of(op))(op)
-        return source
+        return self.renamed(getattr(self, name_of(op))(op))
 
     def begin(self) -> None:
         self.interpreter.begin()
@@ -140,14 +171,19 @@ class Adapter(Backend, Spelling):
     def perform(self, op: Op, names: Collection[str]) -> Report:
         into, is_hook = vars(op).get("into"), isinstance(op, AddHook)
         try:
-            return self.interpreter.run(self.line(op), into, is_hook, names)
+            report = self.interpreter.run(self.line(op), into, is_hook, names)
+        except Lost:
+            raise
         except Exception as error:  # the operation's own exceptions are in the report
             kind = type(error).__name__
             raise Broken(f"the adapter could not look at the result: {kind}: {error}") from error
+        if name_of(op) in self.no_result:
+            report["result"] = NO_RESULT
+        return report
 
     def cast_array(
         self, words: "np.ndarray", source: str, target: str, rounding: str, saturate: bool
     ) -> "np.ndarray":
         function = self.cast_of(self.cast_op(source, target, rounding, saturate), "words")
-        result: np.ndarray = self.interpreter.evaluate(f"lambda words: {function}")(words)
+        result: np.ndarray = self.interpreter.map_words(self.renamed(function), words)
         return result

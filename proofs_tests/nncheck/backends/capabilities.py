@@ -3,8 +3,11 @@
 A capability is the name of an operation, of a method, of a dtype, or one of the features below.
 """
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import get_args
 
+from nncheck.errors import CannotRun
 from nncheck.programs.format import OPERATIONS, field_types, name_of
 from nnspec.clauses import Aspect
 from nnspec.machine import operations as ops
@@ -21,6 +24,9 @@ FEATURES = {
     "rounding": "casts with a rounding mode or saturation",
     "custom-formats": "formats given by their fields",
     "metal": "the Metal device",
+    "cycles": "a module that is its own descendant",
+    "empty-slots": "a registered name that holds None",
+    "parameter-class": "telling a Parameter from a plain tensor",
     "identity": "tensors that are objects with an identity",
     "storage": "telling whether two tensors share storage",
     "gradients": "`requires_grad` and `grad`",
@@ -47,6 +53,15 @@ ENCODINGS = frozenset({"tag", "read_tag", "encode", "decode", "checked_word"})
 FILES = frozenset({"through_file", "read_json", "read_stream"})
 INIT = frozenset({"init_weights", "storage-free"})
 WORD_CASTS = frozenset({"rounding", "custom-formats", "tf32"})
+
+
+def declared(names: Iterable[str], among: Iterable[str] = EVERYTHING) -> frozenset[str]:
+    """Refuses a misspelt name, which would quietly leave something untested."""
+    found, among = frozenset(names), frozenset(among)
+    for name in sorted(found - among):
+        near = "".join(f"; did you mean {one!r}?" for one in get_close_matches(name, among, 1))
+        raise CannotRun(f"the backend declares {name[:80]!r}, which nnspec does not know{near}")
+    return found
 
 
 def _format(name: str) -> str:

@@ -77,6 +77,10 @@ class Interpreter:
     def evaluate(self, source: str) -> Any:
         return eval(_compiled(source), self.names)
 
+    def map_words(self, function: str, words: Any) -> Any:
+        """`function` is an expression in the array `words`."""
+        return self.evaluate(f"lambda words: {function}")(words)
+
     def exists(self, source: str) -> bool:
         try:
             self.evaluate(source)

@@ -56,7 +56,7 @@ class Torch(Adapter):
     profile = "torch"
     install = "install nnspec with its `torch` extra"
     # By default PyTorch gives some warnings only once in a process.
-    definitions = "fw.set_warn_always(True)"
+    always_warn = "fw.set_warn_always(True)"
     lacks = NOT_IN_PYTORCH | {
         "has_uninitialized",
         "float4_e2m1fn",

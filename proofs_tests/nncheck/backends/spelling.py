@@ -54,6 +54,7 @@ def _float64(word: int) -> str:
 
 class Spelling:
     package: str
+    cast_method = "to"  # a tensor's
     readable = False  # set while a script is printed: show numbers, not bits, where both are exact
     bare_modules = False  # set while a script is printed that never calls or prints a `Node`
 
@@ -67,9 +68,12 @@ class Spelling:
         if self.readable and are_readable(words, dtype) and len(shape or ()) < 2:
             values = ", ".join(number_text(w, coordinate_format(NAMED[dtype])) for w in words)
             values = values if shape == () else f"[{values}]"
-            return f"{self.package}.tensor({values}, dtype={self.dtype(dtype)})"
+            return self.literal(values, dtype)
         size = None if shape is None else repr(shape)
         return f"from_bits({arguments(hex_list(words), self.dtype(dtype), size)})"
+
+    def literal(self, values: str, dtype: str) -> str:
+        return f"{self.package}.tensor({values}, dtype={self.dtype(dtype)})"
 
     def new_module(self, op: ops.NewModule) -> str:
         if self.bare_modules and op.kind == "Node":
@@ -263,7 +267,7 @@ class Spelling:
     def tensor_cast(self, op: ops.Cast, array: str | None = None) -> str:
         made = array and f"from_bits({array}, {self.dtype(op.source)})"
         made = made or self.tensor(op.words, op.source)
-        return f"{self.placed(made, op.device)}.to({self.dtype(op.target)})"
+        return f"{self.placed(made, op.device)}.{self.cast_method}({self.dtype(op.target)})"
 
     # The rest have no counterpart in PyTorch, and use nnimpl's names.
 

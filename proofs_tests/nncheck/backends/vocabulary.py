@@ -270,6 +270,7 @@ VIEWS = {
 }
 # The capability without which a fact is not asked for.
 VIEW_NEEDS = {
+    "parameter": "parameter-class",
     "placeholder": "lazy",
     "fake": "storage-free",
     "requires_grad": "gradients",

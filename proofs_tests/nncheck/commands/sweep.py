@@ -40,7 +40,7 @@ def sweep(
     finished = []
     with processes(jobs or default_jobs()) as executor:
         [offer] = results_of([partial(offer_of, target, request)], executor)
-        rules = chosen or profile_named(offer.profile)
+        rules = chosen or offer.profile
         print(f"{printable(offer.backend)}, profile {rules.name}", flush=True)
         for conversion in offer.supported:
             with progress(str(conversion), 1) as advance:

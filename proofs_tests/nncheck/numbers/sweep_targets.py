@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nncheck.backends import Target
+from nncheck.backends.base import Lost
 from nncheck.errors import CannotRun
 from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.names import real_format
@@ -17,6 +18,7 @@ from nnspec.numbers.formats import (
     RealFormat,
 )
 from nnspec.numbers.rounding import Rounding
+from nnspec.profiles import Profile
 
 MOST_BITS = 64
 _ALL = [
@@ -39,7 +41,7 @@ class Request:
 @dataclass(frozen=True)
 class Offer:
     backend: str
-    profile: str
+    profile: Profile
     supported: list[Conversion]
     unsupported: list[Conversion]
 
@@ -68,8 +70,11 @@ def _word_sized(name: str) -> RealFormat:
 
 def offer_of(target: Target, request: Request) -> Offer:
     """What the backend can do of a request. This starts the backend, so run it in a worker."""
-    backend = started(target)
-    offer = Offer(backend.describe(), backend.profile, [], [])
+    try:
+        backend = started(target)
+    except Lost as lost:
+        raise CannotRun(f"{target.name} does not start; it {lost}") from None
+    offer = Offer(backend.describe(), backend.own_profile, [], [])
     for conversion in request.conversions:
         try:
             backend.cast_op(*conversion.names, conversion.saturate)

@@ -36,6 +36,8 @@ class Abilities(Protocol):
 
     def supports(self, capability: str) -> bool: ...
     def can(self, op: ops.Op) -> bool: ...
+    def phrased(self, op: ops.Op) -> ops.Op: ...
+    def covers(self, earlier: Sequence[Step], op: ops.Op, step: Step) -> bool: ...
 
 
 class Builder:
@@ -62,11 +64,14 @@ class Builder:
 
     def do(self, op: ops.Op) -> bool:
         """Whether the operation was added, and returns."""
+        op = self.backend.phrased(op)
         if not self.backend.can(op):
             return False
         try:
             step = advance(self.profile, self.steps, op)
         except Unspecified:
+            return False
+        if not self.backend.covers(self.steps, op, step):
             return False
         self.ops.append(op)
         self.steps.append(step)

@@ -108,7 +108,6 @@ def finding_json(finding: Finding) -> Json:
         "wrong": finding.wrong,
         "where": finding.where,
         "detail": finding.detail,
-        "origin": finding.origin,
         "program": to_json(finding.program),
         "repro": finding.repro,
     }
@@ -124,10 +123,14 @@ def _clause_json(results: Results, clause: Clause) -> Json:
         "cases": results.cases[clause] * tried + len(results.findings_of(clause)),
         "generated": results.generated[clause] * tried,
     }
-    if findings := [finding_json(finding) for finding in results.findings_of(clause)]:
+    if findings := [
+        finding_json(f) | {"found_by": results.found_by(f)} for f in results.findings_of(clause)
+    ]:
         return (
             entry | {key: findings[0][key] for key in ("program", "repro")} | {"findings": findings}
         )
+    if verdict is Verdict.KNOWN and (fault := results.hidden_by(clause)):
+        return entry | {"reason": f"hidden behind a known fault: {fault.clause.id}, {fault.wrong}"}
     return entry | ({"reason": NOT_REACHED} if verdict is Verdict.ERROR else {})
 
 

@@ -102,6 +102,7 @@ class Campaign:
         tally, avoid = future.result()
         self.avoid |= avoid
         self.results.cases += tally.cases
+        self.results.stopped_at |= tally.stopped_at
         self.results.programs += tally.programs
         self.results.steps += tally.steps
         return tally

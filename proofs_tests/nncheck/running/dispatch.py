@@ -20,7 +20,7 @@ from nncheck.judging.judge import Divergence
 from nncheck.programs.format import name_of
 from nncheck.running.jobs import Batch, Introduce, Introduction, Tally, WriteUp, crashed
 from nncheck.running.sandbox import STARTUP_SECONDS, Crash, Sandbox
-from nnspec.profiles import PROFILES, Profile
+from nnspec.profiles import Profile
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Setting:
     timeout: float = 20  # seconds for one operation
 
     def profile_for(self, backend: Backend) -> Profile:
-        return self.profile or PROFILES[backend.profile]
+        return self.profile or backend.own_profile
 
 
 _sandboxes: dict[threading.Thread, tuple[Setting, Sandbox, Introduction]] = {}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 
 from nncheck.backends.capabilities import needs
@@ -37,19 +38,29 @@ class Introduce:
     def run(self, judge: Judge) -> Introduction:
         backend = judge.backend
         lacking = frozenset(id for id in REGISTRY if _witness(judge, id) is None)
+        lacking |= backend.unjudged | backend.without
         return Introduction(
             backend.describe(), judge.profile, backend.device, backend.unseen, lacking
         )
 
 
 def _witness(judge: Judge, clause_id: str) -> Trace | None:
+    """None also if the form in which the backend can be asked no longer reaches the clause."""
     program = witness(clause_id, judge.backend.device)
-    if not all(map(judge.backend.can, program)):
-        return None
+    traced = runnable(judge, program)
+    if traced is None or traced.program == program:
+        return traced
+    return traced if any(REGISTRY[clause_id] in step.fired for step in traced.steps) else None
+
+
+def runnable(judge: Judge, program: Program) -> Trace | None:
+    """The program as the backend would be asked for it, if it can run all of that."""
+    backend = judge.backend
     try:
-        return trace(judge.profile, program)
+        traced = trace(judge.profile, tuple(map(backend.phrased, program)))
     except Unspecified:  # a dtype that the device lacks
         return None
+    return traced if backend.first_uncovered(*traced) is None else None
 
 
 @dataclass
@@ -58,6 +69,7 @@ class Tally:
     programs: int = 0
     steps: int = 0
     divergences: list[Divergence] = field(default_factory=list)
+    stopped_at: dict[Clause, Divergence] = field(default_factory=dict)  # for a clause's witness
 
 
 class Batch(ABC):
@@ -115,6 +127,16 @@ class Witnesses(Batch):
     def traces(self, judge: Judge) -> Iterator[Trace]:
         return filter(None, (_witness(judge, id) for id in self.clause_ids))
 
+    def run(self, judge: Judge) -> Tally:
+        tally = super().run(judge)
+        for id in self.clause_ids:
+            if not tally.cases[REGISTRY[id]] and (traced := _witness(judge, id)):
+                again = copy(judge)  # so that nothing is counted twice
+                again.cases = Counter()
+                for found in again.run(traced):
+                    tally.stopped_at[REGISTRY[id]] = found
+        return tally
+
 
 @dataclass
 class Boundaries(Batch):
@@ -152,9 +174,12 @@ class Replay(Batch):
                 f"the program needs what the backend lacks: {', '.join(sorted(lacking))}"
             )
         try:
-            return [trace(judge.profile, self.program)]
+            traced = trace(judge.profile, tuple(map(judge.backend.phrased, self.program)))
         except Unspecified as reason:
             raise CannotRun(str(reason)) from None
+        if (at := judge.backend.first_uncovered(*traced)) is not None:
+            raise CannotRun(f"the backend has no notion of what operation {at + 1} asks for")
+        return [traced]
 
 
 @dataclass

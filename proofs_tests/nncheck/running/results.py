@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from nncheck.judging.findings import Finding, Verdict
+from nncheck.judging.judge import Divergence
 from nncheck.running.jobs import Introduction
 from nnspec.clauses import Clause
 
@@ -17,6 +18,7 @@ class Results:
     generated: Counter[Clause] = field(default_factory=Counter)  # those in generated programs
     findings: list[Finding] = field(default_factory=list)
     met_in: dict[tuple[Clause, str, str], set[str]] = field(default_factory=dict)
+    stopped_at: dict[Clause, Divergence] = field(default_factory=dict)
     programs: int = 0
     steps: int = 0
     stopped: str | None = None  # why the run ended early, if it did
@@ -31,6 +33,13 @@ class Results:
         key = finding.clause, finding.wrong, finding.where
         return sorted({finding.origin, *self.met_in.get(key, ())})
 
+    def hidden_by(self, clause: Clause) -> Finding | None:
+        """The known fault that stops the clause's witness before it can show anything."""
+        stop = self.stopped_at.get(clause)
+        known = (finding for finding in self.findings if finding.verdict is Verdict.KNOWN)
+        alike = (f for f in known if stop and (f.wrong, f.where) == (stop.wrong, stop.where))
+        return min(alike, key=lambda f: not (stop and f.covers(stop)), default=None)
+
     def can_show(self, clause: Clause) -> bool:
         return bool(clause.decides & ~self.backend.unseen)
 
@@ -42,7 +51,9 @@ class Results:
             return Verdict.UNSUPPORTED
         if self.cases[clause]:
             return Verdict.PASS
-        return Verdict.UNSUPPORTED if clause.id in self.backend.lacking else Verdict.ERROR
+        if clause.id in self.backend.lacking:
+            return Verdict.UNSUPPORTED
+        return Verdict.KNOWN if self.hidden_by(clause) else Verdict.ERROR
 
     @property
     def verdicts(self) -> Counter[Verdict]:

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nncheck.backends.base import Lost
 from nncheck.errors import CannotRun
 from nncheck.programs.format import MOST_BYTES, Program
 
@@ -86,10 +87,12 @@ class Sandbox:
 
     def _listen(self) -> None:
         assert self.child.stdout is not None
-        with self.child.stdout, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-            while True:
-                self.answers.put((pickle.load(self.child.stdout),))
-        self.answers.put(None)
+        try:
+            with self.child.stdout, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+                while True:
+                    self.answers.put((pickle.load(self.child.stdout),))
+        finally:
+            self.answers.put(None)
 
     def ask(self, request: object, patience: float, starting: bool = False) -> Any:
         """`patience` is the seconds that one operation may take; when starting, the whole call."""
@@ -109,9 +112,14 @@ class Sandbox:
             if now != last:
                 last, since = now, time.monotonic()
             elif (starting or now[1]) and time.monotonic() - since > patience:
-                raise self._crash(f"hangs: no answer in {patience:g} s")
+                raise self._crash(f"hangs: no answer in {patience:g} s{self._last_words()}")
         if answer is None:
-            raise self._crash(f"crashes: {_ending(self.child.wait())}{self._last_words()}")
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.child.wait(5)
+            self._kill()
+            raise self._crash(f"crashes: {_ending(self.child.returncode)}{self._last_words()}")
+        if isinstance(answer[0], Lost):
+            raise self._crash(f"{answer[0]}{self._last_words()}")
         if isinstance(answer[0], CannotRun):
             raise answer[0]
         return answer[0]

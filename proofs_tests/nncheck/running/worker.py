@@ -8,6 +8,7 @@ import threading
 import time
 from pathlib import Path
 
+from nncheck.backends.base import Lost
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
 from nncheck.running.sandbox import Pulse
@@ -34,7 +35,7 @@ def main() -> None:
             judge = Judge(backend, setting.profile_for(backend))
             judge.announce, judge.pulse, judge.avoid = pulse.announce, pulse.beat, avoid
             answer = job.run(judge)
-        except CannotRun as error:
+        except (CannotRun, Lost) as error:
             answer = error
         answers.write(pickle.dumps(answer))
         answers.flush()
