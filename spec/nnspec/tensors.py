@@ -52,6 +52,7 @@ ARGUMENTS_UNCHANGED = clause(
 
 
 TENSOR_DTYPES = NAMED.keys() - {"tf32", "float128"}
+MOST_AXES, MOST_ELEMENTS = 8, 2**16
 
 
 def is_complex(dtype: str) -> bool:
@@ -94,6 +95,8 @@ def new_tensor(world: World, op: NewTensor) -> object:
         op.dtype in TENSOR_DTYPES and fits(op.dtype, op.device), f"no {op.dtype} on {op.device}"
     )
     require(all(size >= 0 for size in op.shape), "a negative size")
+    size = prod(size or 1 for size in op.shape)
+    require(len(op.shape) <= MOST_AXES and size <= MOST_ELEMENTS, "the tensor is too large")
     require(not op.requires_grad or (op.parameter and is_inexact(op.dtype)), "cannot require grad")
     if op.words is not None:
         require(len(op.words) == word_count(op.dtype, op.shape), "the words do not fill the shape")

@@ -1,26 +1,7 @@
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import nnimpl
-from nncheck import cli
-
-
-@pytest.fixture
-def nnspec(tmp_path, monkeypatch, capsys):
-    """Runs the command in this process, in a scratch folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["nnspec", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=ended.value.code, out=out, err=err)
-
-    return run
 
 
 @pytest.fixture

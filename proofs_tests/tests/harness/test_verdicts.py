@@ -1,0 +1,114 @@
+"""Each verdict, from a package that plugs in with no adapter."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+QUICK = "mine --jobs 1 --duration 0.01s"
+EVAL_DOES_NOTHING = "nn.Module.eval = lambda self: self"
+
+
+def script_status(script):
+    Path("repro.py").write_text(script)
+    return subprocess.run([sys.executable, "repro.py"], capture_output=True).returncode
+
+
+def test_a_fault_is_shrunk_and_its_script_fails_until_it_is_mended(framework, check, nnspec):
+    framework(EVAL_DOES_NOTHING)
+    ran, clauses = check(f"{QUICK} --only mode")
+    assert ran.status == 1
+    assert [id for id, clause in clauses.items() if clause["verdict"] != "pass"] == ["mode.eval"]
+    assert "FAIL  mode.eval (must)" in ran.out
+    found = clauses["mode.eval"]
+    assert [op["op"] for op in found["program"]["ops"]] == ["new_module", "eval"]
+    Path("program.json").write_text(json.dumps(found["program"]))
+    assert script_status(found["repro"]) == 1
+    assert nnspec("replay program.json mine").status == 1
+    assert nnspec("replay report.json numpy").status == 0
+    framework()
+    assert script_status(found["repro"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("ctypes.string_at(0)", "crashes: Segmentation fault"),
+        ("(print('bye\\x1b[2J', flush=True), os._exit(0))", r"last output was: bye\x1b[2J"),
+        ("time.sleep(600)", "hangs: no answer in 2 s"),
+    ],
+)
+def test_a_crash_or_hang_is_an_error_and_the_run_goes_on(framework, check, body, said):
+    framework(f"import ctypes, os, time\nnn.Module.eval = lambda self: {body}")
+    ran, clauses = check(f"{QUICK} --only mode --timeout 2")
+    verdicts = {
+        id: clause["verdict"] for id, clause in clauses.items() if clause["verdict"] != "pass"
+    }
+    assert (ran.status, verdicts) == (1, {"mode.eval": "error"})
+    assert clauses["mode.eval"]["program"]["ops"][-1]["op"] == "eval"
+    assert said in ran.out
+    assert "\x1b[2J" not in ran.out
+
+
+def test_a_missing_feature_is_unsupported_and_alone_is_no_success(framework, check):
+    framework("del nn.Module.compile")
+    ran, clauses = check(f"{QUICK} --only mode.compile")
+    assert (ran.status, clauses["mode.compile"]["verdict"]) == (2, "unsupported")
+
+
+def test_an_adapter_that_alters_bits_is_an_error_not_a_fault(framework, check):
+    framework("from_numpy = lambda array: nnimpl.from_numpy(array & 0xFE)")
+    ran, clauses = check(f"{QUICK} --only load.copies-values")
+    assert clauses["tensor.keeps-bits"]["verdict"] == "error"
+    assert clauses["load.copies-values"]["verdict"] == "error"
+    assert "bits in, bits out" in ran.out
+
+
+def test_a_known_fault_passes_but_another_result_or_its_absence_does_not(framework, check):
+    def verdict(lines, flag="--known"):
+        framework(lines)
+        ran, clauses = check(f"{QUICK} --only mode.eval {flag} known.json")
+        return ran.status, clauses["mode.eval"]["verdict"]
+
+    assert verdict(EVAL_DOES_NOTHING, "--write-known") == (1, "fail")
+    assert verdict(EVAL_DOES_NOTHING) == (0, "known")
+    assert verdict("nn.Module.eval = lambda self: 1 / 0") == (1, "fail")
+    assert verdict("") == (1, "fail")
+    verdict("", "--write-known")
+    assert json.loads(Path("known.json").read_text())["faults"] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("check no_such_thing", "an installed package with PyTorch's names"),
+        ("check json", "may need an adapter"),
+        ("check json:loads", "must name a subclass"),
+        ("check lucid", "install Lucid"),
+        ("check --profile nope", "reference, torch, lucid"),
+        ("check --only nope", "nnspec explain"),
+        ("check --duration soon", "90s"),
+        ("check --json no/such/folder.json", "cannot write"),
+        ("check --known absent.json", "absent.json"),
+        ("explain load.keps", "did you mean load.keeps-ties"),
+    ],
+)
+def test_what_cannot_run_gets_one_line_that_says_what_to_do(nnspec, line, said):
+    status, out, err = nnspec(line + " --jobs 1" * line.startswith("check"))
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert said in err
+
+
+def test_explain_gives_rule_source_evidence_and_witness(nnspec):
+    out = " ".join(nnspec("explain cast.rounds-once").out.split())
+    for part in (
+        "(must)",
+        "from the exact source value",
+        "nnspec law",
+        "proved",
+        "# fires the clause",
+    ):
+        assert part in out
+    assert "load.tie-conflict" in nnspec("explain tied values").out
