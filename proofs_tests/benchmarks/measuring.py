@@ -1,8 +1,12 @@
 """How every benchmark is measured: beside its peer, in turns, best of several."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+NNSPEC = ("-c", "from nncheck.cli import main; main()")
 
 
 @dataclass(frozen=True)
@@ -33,3 +37,9 @@ def best_times(*contenders: Callable[[], object], rounds: int = 7) -> list[float
             contender()
             best[index] = min(best[index], time.perf_counter() - start)
     return best
+
+
+def command_seconds(*arguments: str) -> float:
+    """One run of `nnspec`, which must succeed."""
+    command = [sys.executable, *NNSPEC, *arguments]
+    return best_times(lambda: subprocess.run(command, check=True, capture_output=True), rounds=1)[0]

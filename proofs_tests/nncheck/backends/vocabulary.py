@@ -218,10 +218,12 @@ def load_state_dict_post_hook(name, action, module, keys):
 
 
 def through_file(checkpoint):
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "state.safetensors")
-        fw.save(checkpoint, path)
+    path = os.path.join(tempfile.gettempdir(), f"{os.urandom(8).hex()}.safetensors")
+    fw.save(checkpoint, path)
+    try:
         return fw.load(path)
+    finally:
+        os.remove(path)
 
 
 def init_spec(spec, reinit_materialized=False, overrides=()):

@@ -308,7 +308,7 @@ WITNESSES: dict[str, Program] = {
         HasUninitialized("m0"),
     ),
     "lazy.parameters-warns": (LAZY, Walk("m0", "parameters")),
-    "lazy.follows-casts": (LAZY, HALF),
+    "lazy.follows-casts": (LAZY, HALF, Shorthand("m0", "double")),
     "lazy.load-materialises": (LAZY, *loading(a__weight="t6", a__bias="t0")),
     "lazy.loads-own-state": (LAZY, SAVE, LOAD),
     "copy.deepcopy": (*TREE, Eval("m1"), Copy("m0", "x0")),

@@ -11,7 +11,9 @@ from nnspec.numbers.words import Loose
 
 def test_a_cast_is_shown_with_bits_neighbours_and_error(nnspec, tmp_path):
     report = tmp_path / "cast.json"
-    status, text = nnspec("cast", "0.1", "--from", "float64", "--to", "bfloat16", "--json", report)
+    status, text, _ = nnspec(
+        "cast", "0.1", "--from", "float64", "--to", "bfloat16", "--json", report
+    )
     assert status == 0
     for part in ("cannot hold 0.1 exactly", "0.099609375 (0x3dcc)", "0 01111011 1001101"):
         assert part in text
@@ -41,7 +43,7 @@ def test_a_cast_is_shown_with_bits_neighbours_and_error(nnspec, tmp_path):
     ],
 )
 def test_the_result_is_the_specs(nnspec, arguments, result):
-    status, text = nnspec("cast", *arguments.split())
+    status, text, _ = nnspec("cast", *arguments.split())
     assert status == 0
     assert f"result  {result}" in text
 
@@ -64,7 +66,7 @@ def test_the_result_is_the_specs(nnspec, arguments, result):
     ],
 )
 def test_bad_input_gets_one_line_that_names_the_cause(nnspec, arguments, cause):
-    status, text = nnspec("cast", *arguments.split())
+    status, _, text = nnspec("cast", *arguments.split())
     assert (status, text.count("\n")) == (2, 1)
     assert cause in text
 

@@ -147,16 +147,17 @@ class Hangs(MlDtypes):
 @pytest.mark.parametrize(("kind", "cause"), [("Crashes", "crashed"), ("Hangs", "seconds")])
 def test_a_crash_or_a_hang_is_an_error(nnspec, tmp_path, monkeypatch, kind, cause):
     (tmp_path / "doomed.py").write_text(DOOMED)
-    monkeypatch.chdir(tmp_path)
     if kind == "Hangs":
         monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.5)
-    status, text = nnspec("sweep", f"doomed:{kind}", "--from", "half", "--to", "bf16", "--jobs", 1)
-    assert (status, cause in text, "PASS" in text) == (2, True, False)
+    status, out, text = nnspec(
+        "sweep", f"doomed:{kind}", "--from", "half", "--to", "bf16", "--jobs", 1
+    )
+    assert (status, cause in text, "PASS" in out) == (2, True, False)
 
 
 def test_a_group_lists_the_casts_that_a_backend_lacks(nnspec, tmp_path):
     report = tmp_path / "sweep.json"
-    status, text = nnspec(
+    status, text, _ = nnspec(
         "sweep", "ml_dtypes", "--from", "half", "--to", "narrow", "--json", report
     )
     found = json.loads(report.read_text())
@@ -176,5 +177,5 @@ def test_a_group_lists_the_casts_that_a_backend_lacks(nnspec, tmp_path):
     ],
 )
 def test_a_sweep_that_cannot_run_says_why(nnspec, arguments, cause):
-    status, text = nnspec("sweep", *arguments.split())
+    status, _, text = nnspec("sweep", *arguments.split())
     assert (status, cause in text) == (2, True)
