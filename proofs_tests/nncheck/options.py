@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,18 +13,39 @@ from nncheck.backends import SHIPPED, Target
 from nncheck.errors import CannotRun
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from nncheck.running.dispatch import Setting
 
 BACKEND_HELP = f"{', '.join(SHIPPED)}, any package with PyTorch's names, or module:Class."
 BackendName = Annotated[str, typer.Argument(metavar="BACKEND", help=BACKEND_HELP)]
+OptionalBackend = Annotated[
+    str | None, typer.Argument(metavar="[BACKEND]", help=f"{BACKEND_HELP} By default numpy.")
+]
+Python = Annotated[
+    str | None,
+    typer.Option("--python", metavar="PATH", help="The Python of the framework's environment."),
+]
+Command = Annotated[
+    str | None,
+    typer.Option(
+        "--exec", metavar="COMMAND", help="A backend that speaks the JSON-lines protocol."
+    ),
+]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+]
+Only = Annotated[
+    list[str] | None, typer.Option("--only", help="A topic, clause or pattern; may be repeated.")
+]
+HtmlFile = Annotated[Path | None, typer.Option("--html", help="Write the report here as a page.")]
 ProfileName = Annotated[
     str | None,
     typer.Option("--profile", help="reference, torch or lucid. By default the backend's own."),
 ]
 Device = Annotated[str | None, typer.Option("--device", help="The device that the backend uses.")]
-Timeout = Annotated[
-    float, typer.Option("--timeout", min=0.1, help="Seconds before one operation counts as a hang.")
-]
+TIMEOUT_HELP = "Seconds before one operation counts as a hang."
+Timeout = Annotated[float, typer.Option("--timeout", min=0.1, help=TIMEOUT_HELP)]
 JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the report here as JSON.")]
 Seed = Annotated[int, typer.Option("--seed", help="The same seed gives the same report.")]
 Jobs = Annotated[
@@ -41,6 +64,30 @@ def seconds(text: str) -> float:
 
 def default_jobs() -> int:
     return min(os.cpu_count() or 1, 4)
+
+
+def target_for(
+    backend: str | None, device: str | None, python: str | None, command: str | None
+) -> Target:
+    if command is None:
+        return Target("numpy" if backend is None else backend, device, python)
+    if backend is not None or python is not None:
+        raise CannotRun("--exec is a backend of its own: give it without BACKEND and --python")
+    return Target(command, device, is_command=True)
+
+
+@contextmanager
+def executor_for(jobs: int | None, scheduler: str | None) -> Iterator[tuple["Executor", int]]:
+    """Where a check's jobs run, and how many at once."""
+    from nncheck.running.cluster import cluster
+    from nncheck.running.dispatch import local_executor
+
+    if scheduler is None:
+        with local_executor(jobs := jobs or default_jobs()) as executor:
+            yield executor, jobs
+    else:
+        with cluster(scheduler) as workers:
+            yield workers, jobs or workers.threads
 
 
 def setting_for(target: Target, profile: str | None, timeout: float) -> "Setting":

@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, ProcessPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from nncheck.errors import CannotRun
@@ -16,6 +16,7 @@ PATIENCE_SECONDS = 900.0
 
 def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
+    os.setpgid(0, 0)  # so that what a backend starts can be ended with it
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # a pool in each worker would fight for the cores
 
 
@@ -30,6 +31,9 @@ def processes(jobs: int) -> Iterator[Executor]:
             yield executor
         except BaseException:
             for worker in set(multiprocessing.active_children()) - others:
+                assert worker.pid is not None
+                with suppress(ProcessLookupError):  # it may not have its own group yet
+                    os.killpg(worker.pid, signal.SIGKILL)
                 worker.kill()
             raise
 

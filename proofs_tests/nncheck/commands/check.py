@@ -6,23 +6,23 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.backends import Target
-from nncheck.reports.files import require_writable, write_json
-from nncheck.reports.terminal import console, progress
+from nncheck.reports.files import require_writable, write_json, write_text
+from nncheck.reports.terminal import console, printable, progress
 
 
 def check(
-    backend: options.BackendName = "numpy",
+    backend: options.OptionalBackend = None,
     profile: options.ProfileName = None,
     device: options.Device = None,
-    only: Annotated[
-        list[str] | None, typer.Option(help="A topic, clause or pattern; may be repeated.")
-    ] = None,
-    seed: options.Seed = 0,
+    python: options.Python = None,
+    exec: options.Command = None,
+    only: options.Only = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same report.")] = None,
     duration: Annotated[
         str | None, typer.Option(help="Generate programs for this long, such as 20m or 6h.")
     ] = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     known: Annotated[Path | None, typer.Option(help="A file of known faults.")] = None,
     write_known: Annotated[
         Path | None, typer.Option(help="Write every fault found here, as a known-fault file.")
@@ -30,40 +30,74 @@ def check(
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", help="Stop at the first finding.")
     ] = False,
-    timeout: options.Timeout = 20,
+    timeout: Annotated[
+        float | None, typer.Option(min=0.1, help=f"{options.TIMEOUT_HELP} By default 20.")
+    ] = None,
     json: options.JsonFile = None,
+    junit: Annotated[Path | None, typer.Option(help="Write the report here as JUnit XML.")] = None,
+    html: options.HtmlFile = None,
 ) -> None:
-    """Test a backend against every clause of the spec."""
-    from nncheck.reports.check import print_header, print_report, report_json
-    from nncheck.running.campaign import Campaign, Plan
-    from nncheck.running.dispatch import local_executor
-    from nncheck.running.known import known_document, read_known
+    """Test a backend against every clause of the spec.
 
-    require_writable(json, write_known)
-    setting = options.setting_for(Target(backend, device), profile, timeout)
+    Flags that are not given come from [tool.nnspec] in ./pyproject.toml.
+    """
+    flags = {k: v for k, v in locals().items() if k not in ("write_known", "fail_fast")}
+
+    from nncheck.configuration import configured
+    from nncheck.judging.findings import Verdict
+    from nncheck.reports.check import print_header, print_report, report_json
+    from nncheck.reports.junit import junit_xml
+    from nncheck.reports.matrix import Column, matrix_page
+    from nncheck.running.campaign import Campaign, Plan
+    from nncheck.running.known import known_document, read_known
+    from nncheck.surveying.tables import survey
+
+    given = configured(Path(), **flags)
+    require_writable(given.json, given.junit, given.html, write_known)
+    target = options.target_for(given.backend, given.device, given.python, given.exec)
+    setting = options.setting_for(target, given.profile, given.timeout)
     earlier = read_known(write_known) if write_known and write_known.exists() else []
-    plan = Plan(
-        seed,
-        tuple(name.strip() for names in only or () for name in names.split(",")),
-        duration=options.seconds(duration) if duration is not None else None,
-        jobs=jobs or options.default_jobs(),
-        known=read_known(known) if known else earlier,
-        fail_fast=fail_fast,
-    )
-    with local_executor(plan.jobs) as executor:
+    # The first run that writes the file is also the one that the settings already point to.
+    is_same = given.known and write_known and given.known.resolve() == write_known.resolve()
+    faults = read_known(given.known) if given.known and not is_same else earlier
+    seconds = None if given.duration is None else options.seconds(given.duration)
+    with options.executor_for(given.jobs, given.scheduler) as (executor, count):
+        plan = Plan(
+            given.seed,
+            given.selection,
+            duration=seconds,
+            jobs=count,
+            known=faults,
+            fail_fast=fail_fast,
+        )
         campaign = Campaign(setting, plan, executor)
-        results = campaign.results
-        print_header(console(), results)
+        results, out = campaign.results, console()
+        print_header(out, results)
+        tables = executor.submit(survey, setting).result() if given.html else None
 
         def save() -> None:
-            if json:
-                write_json(json, report_json(results))
+            report = report_json(results)
+            if given.json:
+                write_json(given.json, report)
+            if given.junit:
+                write_text(given.junit, junit_xml(report))
+            if given.html:
+                write_text(given.html, matrix_page([Column(report, tables)]))
+            if write_known:
+                write_json(write_known, known_document(results, [*earlier, *faults]))
 
-        campaign.on_finding = save
-        with progress("checking", 1) as campaign.on_progress:
-            campaign.run()
-    save()
-    if write_known:
-        write_json(write_known, known_document(results, [*earlier, *plan.known]))
-    print_report(console(), results)
+        def on_finding() -> None:
+            newest = results.findings[-1]
+            if newest.verdict is not Verdict.KNOWN:
+                save()
+                if seconds:
+                    out.print(printable(f"found {newest.clause.id} {newest.where} {newest.wrong}"))
+
+        campaign.on_finding = on_finding
+        try:
+            with progress("checking", 1) as campaign.on_progress:
+                campaign.run()
+        finally:
+            save()
+    print_report(out, results)
     raise typer.Exit(results.exit_status)

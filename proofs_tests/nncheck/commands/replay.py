@@ -6,16 +6,17 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.backends import Target
 from nncheck.reports.files import require_writable, write_json
 from nncheck.reports.terminal import console, printable
 
 
 def replay(
     file: Annotated[Path, typer.Argument(help="A program, or the JSON report of a check.")],
-    backend: options.BackendName = "numpy",
+    backend: options.OptionalBackend = None,
     profile: options.ProfileName = None,
     device: options.Device = None,
+    python: options.Python = None,
+    exec: options.Command = None,
     timeout: options.Timeout = 20,
     json: options.JsonFile = None,
 ) -> None:
@@ -27,7 +28,8 @@ def replay(
 
     require_writable(json)
     programs = read_programs(file)
-    setting = options.setting_for(Target(backend, device), profile, timeout)
+    target = options.target_for(backend, device, python, exec)
+    setting = options.setting_for(target, profile, timeout)
     about, out = introduce(setting), console()
     out.print(printable(f"{about.description}; profile {about.profile.name}") + "\n", style="bold")
     findings = []

@@ -5,40 +5,45 @@ from typing import Annotated
 
 import typer
 
-from nncheck.options import BackendName, Device, Jobs, JsonFile, ProfileName, Seed, default_jobs
+from nncheck import options
 from nncheck.reports.files import require_writable, write_json
 from nncheck.reports.terminal import printable, progress
 from nnspec.numbers.rounding import Rounding
 
 
 def sweep(
-    backend: BackendName,
     source: Annotated[str, typer.Option("--from", help="A dtype of up to 64 bits.")],
     targets: Annotated[
         str, typer.Option("--to", help="Dtypes with commas between, `narrow`, or `all`.")
     ],
+    backend: options.OptionalBackend = None,
     rounding: Annotated[Rounding, typer.Option(case_sensitive=False)] = Rounding.NEAREST_EVEN,
     saturate: Annotated[
         bool, typer.Option("--saturate", help="Ask the backend for a saturating cast.")
     ] = False,
-    profile: ProfileName = None,
-    device: Device = None,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    json: JsonFile = None,
+    profile: options.ProfileName = None,
+    device: options.Device = None,
+    python: options.Python = None,
+    exec: options.Command = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    json: options.JsonFile = None,
 ) -> None:
     """Check a cast on every input of up to 32 bits, or on the rounding boundaries for 64."""
-    from nncheck.backends import Target
     from nncheck.numbers import sweep_reports, sweeps
     from nncheck.numbers.sweep_targets import offer_of, read_request
+    from nncheck.running.cluster import cluster
     from nncheck.selection import profile_named
     from nncheck.workers import processes, results_of
 
     chosen = None if profile is None else profile_named(profile)
     require_writable(json)
-    request, target = read_request(source, targets, rounding, saturate), Target(backend, device)
+    request = read_request(source, targets, rounding, saturate)
+    target = options.target_for(backend, device, python, exec)
     finished = []
-    with processes(jobs or default_jobs()) as executor:
+    count = jobs or options.default_jobs()
+    with processes(count) if scheduler is None else cluster(scheduler) as executor:
         [offer] = results_of([partial(offer_of, target, request)], executor)
         rules = chosen or offer.profile
         print(f"{printable(offer.backend)}, profile {rules.name}", flush=True)

@@ -61,7 +61,7 @@ class Judge:
             if isinstance(op, SetAttr | Register) and is_ordinary(name := str(op.name)):
                 names.add(name)
             try:
-                report = self._perform(op, names, index)
+                report = self.perform(op, names, index)
                 if isinstance(op, Cast) and not report["error"]:
                     if wrong := list(self._wrong_words(op, step, report["result"])):
                         return self._smallest_casts(op, wrong)
@@ -79,7 +79,7 @@ class Judge:
             self.cases.update(c for c in step.fired if c.id not in self.backend.unjudged)
         return []
 
-    def _perform(self, op: Op, names: set[str], index: int) -> Report:
+    def perform(self, op: Op, names: set[str], index: int) -> Report:
         self.pulse(index)
         try:
             report = self.backend.perform(op, names)
@@ -124,7 +124,7 @@ class Judge:
             if (fired[-1], text) in found:
                 continue
             shown = (op,), replace(difference, wrong=text)
-            again = self._perform(one, set(), 0)["result"] if one != op else None
+            again = self.perform(one, set(), 0)["result"] if one != op else None
             if again and again[part] == difference.got:
                 shown = (one,), replace(difference, wrong=text, index=part)
             found[fired[-1], text] = Divergence(shown[0], fired[-1], fired, text, where, shown[1])

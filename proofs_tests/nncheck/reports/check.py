@@ -65,14 +65,17 @@ def print_report(console: Console, results: Results) -> None:
         )
         console.print(label + f" no program reached {listed} ({why})\n")
     console.print(_summary(results))
-    counts = ", ".join(
-        f"{results.verdicts[v]} {v}" for v in reversed(Verdict) if results.verdicts[v]
-    )
+    counts = counts_text(results)
     console.print(f"\n{counts}; {results.steps:,} steps compared in {results.programs:,} programs")
     if results.stopped:
         console.print(f"The run is incomplete: {results.stopped}.")
     if results.exit_status == 2:
         console.print("Nothing was checked: the backend supports none of these clauses.")
+
+
+def counts_text(results: Results) -> str:
+    verdicts = results.verdicts
+    return ", ".join(f"{verdicts[v]} {v}" for v in reversed(Verdict) if verdicts[v])
 
 
 def print_header(console: Console, results: Results) -> None:

@@ -6,6 +6,7 @@ Each of its threads keeps one sandbox.
 
 import atexit
 import threading
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,12 +23,15 @@ from nncheck.running.jobs import Batch, Introduce, Introduction, Tally, WriteUp,
 from nncheck.running.sandbox import STARTUP_SECONDS, Crash, Sandbox
 from nnspec.profiles import Profile
 
+THIS_RUN = uuid.uuid4().hex
+
 
 @dataclass(frozen=True)
 class Setting:
     target: Target
     profile: Profile | None = None  # None for the backend's own
     timeout: float = 20  # seconds for one operation
+    run: str = THIS_RUN  # a cluster's workers outlive a run, and must not keep its backend
 
     def profile_for(self, backend: Backend) -> Profile:
         return self.profile or backend.own_profile
@@ -61,9 +65,11 @@ def _close(thread: threading.Thread) -> None:
 
 
 @atexit.register
-def _close_all() -> None:
-    for thread in list(_sandboxes):
-        _close(thread)
+def close_sandboxes(run: str | None = None) -> None:
+    """Those of one run, or all."""
+    for thread, (setting, *_) in list(_sandboxes.items()):
+        if run in (None, setting.run):
+            _close(thread)
 
 
 @contextmanager
@@ -87,7 +93,7 @@ def local_executor(jobs: int) -> Iterator[Executor]:
         _stopped.difference_update(threads)
 
 
-def _ask(setting: Setting, job: object, avoid: frozenset[str] = frozenset()) -> Any:
+def ask(setting: Setting, job: object, avoid: frozenset[str] = frozenset()) -> Any:
     sandbox, _ = _open(setting)
     try:
         return sandbox.ask((setting, job, avoid), setting.timeout)
@@ -113,7 +119,7 @@ def run_batch(
     crashes: list[Divergence] = []
     while True:
         try:
-            tally: Tally = _ask(setting, batch, avoid)
+            tally: Tally = ask(setting, batch, avoid)
         except Crash as crash:
             crashes.append(crashed(introduce(setting).profile, crash.program, crash.cause))
             op = name_of(crash.program[-1])
@@ -125,7 +131,7 @@ def run_batch(
 
 def finding_for(setting: Setting, divergence: Divergence, shrinks: bool) -> Finding:
     try:
-        finding: Finding = _ask(setting, WriteUp(divergence, shrinks))
+        finding: Finding = ask(setting, WriteUp(divergence, shrinks))
     except Crash:  # a smaller program crashed the backend, so keep this one whole
-        finding = _ask(setting, WriteUp(divergence, shrinks=False))
+        finding = ask(setting, WriteUp(divergence, shrinks=False))
     return finding

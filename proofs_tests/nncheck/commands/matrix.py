@@ -1,0 +1,62 @@
+"""`nnspec matrix`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nncheck import options
+from nncheck.errors import CannotRun
+from nncheck.reports.files import require_writable, write_json, write_text
+from nncheck.reports.terminal import console, printable, progress
+
+
+def matrix(
+    backends: Annotated[list[str], typer.Argument(metavar="BACKEND...", help=options.BACKEND_HELP)],
+    html: options.HtmlFile = None,
+    profile: options.ProfileName = None,
+    only: options.Only = None,
+    known: Annotated[
+        Path | None,
+        typer.Option(help="A folder with a known-fault file BACKEND.json for some of them."),
+    ] = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = 20,
+    json: options.JsonFile = None,
+) -> None:
+    """Check several backends, and show them side by side on one page."""
+    from nncheck.backends import Target
+    from nncheck.configuration import Configuration
+    from nncheck.reports.check import counts_text, report_json
+    from nncheck.reports.matrix import Column, matrix_page
+    from nncheck.running.campaign import Campaign, Plan
+    from nncheck.running.known import read_known
+    from nncheck.surveying.tables import survey
+
+    require_writable(html, json)
+    if known and not known.is_dir():
+        raise CannotRun(f"{known} is no folder: --known takes one that holds BACKEND.json files")
+    paths = {name: known / f"{name}.json" for name in backends if known}
+    faults = {name: read_known(path) for name, path in paths.items() if path.exists()}
+    selection, columns, statuses = Configuration(only=only).selection, [], []
+    for name in dict.fromkeys(backends):
+        setting = options.setting_for(Target(name), profile, timeout)
+        with options.executor_for(jobs, None) as (executor, count):
+            plan = Plan(seed, selection, jobs=count, known=faults.get(name, ()))
+            campaign = Campaign(setting, plan, executor)
+            tables = executor.submit(survey, setting).result()
+            with progress(name, 1) as campaign.on_progress:
+                results = campaign.run()
+        console().print(f"{printable(results.backend.description)}: {counts_text(results)}")
+        columns.append(Column(report_json(results), tables))
+        statuses.append(results.exit_status)
+        # After each, so that a backend that does not start loses none before it.
+        if html:
+            write_text(html, matrix_page(columns))
+        if json:
+            checks = [column.report for column in columns]
+            write_json(json, {"format": "nnspec-matrix", "version": 1, "checks": checks})
+        if results.stopped:
+            raise CannotRun(f"the matrix is incomplete: {results.stopped} during {name}")
+    raise typer.Exit(1 if 1 in statuses else min(statuses))

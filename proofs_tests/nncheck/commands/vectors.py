@@ -1,0 +1,20 @@
+"""`nnspec vectors`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nncheck.reports.terminal import printable
+
+
+def vectors(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if it is not there.")],
+    profile: Annotated[str, typer.Option(help="reference, torch or lucid.")] = "reference",
+) -> None:
+    """Write programs with their expected results, and cast and encoding tables, as JSON."""
+    from nncheck.selection import profile_named
+    from nncheck.vectors.folder import write_folder
+
+    count = write_folder(folder, profile_named(profile))
+    print(f"wrote {count} files to {printable(str(folder))}")

@@ -1,0 +1,1 @@
+"""What a framework does on the points where frameworks differ, seen and not judged."""

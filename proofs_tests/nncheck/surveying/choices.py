@@ -1,0 +1,82 @@
+"""For each choice of a profile, a program that tells its two options apart."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from nncheck.judging.findings import write_up
+from nncheck.judging.judge import Judge
+from nncheck.programs.format import Program
+from nncheck.programs.witnesses import witness
+from nncheck.running.dispatch import Setting, ask
+from nncheck.running.jobs import runnable
+from nncheck.running.sandbox import Crash
+from nnspec.machine.operations import Cast
+from nnspec.profiles import Choice
+
+# The clause whose witness does it. It must not depend on any other choice.
+WITNESS_OF = {
+    "guards_parameters": "route.module-onto-parameter",
+    "guards_registered_names": "route.value-onto-registered",
+    "none_empties_slot": "route.none-onto-registered",
+    "guards_buffers": "route.value-unregisters-buffer",
+    "shorthands_spare_complex": "to.shorthands-on-complex",
+    "failed_load_keeps_copies": "load.failure-changes-nothing",
+    "failed_type_keeps_casts": "type.integer-with-grad",
+    "last_tied_value_wins": "load.tie-conflict",
+    "scalar_accepts_one_element": "load.one-element-into-scalar",
+    "compile_returns_none": "mode.compile",
+    "to_empty_discards": "to.empty",
+    "legacy_backward_hook": "hook.backward-alias",
+    "opaque_placeholders": "lazy.parameters-warns",
+}
+_OVERFLOW = 0x44800000  # 1024 as a float32
+
+
+def program_for(choice: Choice, device: str = "cpu") -> Program:
+    if choice.name == "e4m3fn_saturates":
+        return (Cast("float32", "float8_e4m3fn", (_OVERFLOW,), device=device),)
+    return witness(WITNESS_OF[choice.name], device)
+
+
+@dataclass(frozen=True)
+class Detected:
+    choice: Choice
+    taken: bool | Literal["neither", "unsupported", "error"]  # a bool is the profile's field
+    detail: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.choice.options[self.taken] if isinstance(self.taken, bool) else self.taken
+
+
+@dataclass
+class _Detect:
+    choice: Choice
+
+    def run(self, judge: Judge) -> Detected:
+        own, fitting, wrongs = judge.profile, [], []
+        for option in (False, True):
+            field: Any = {self.choice.name: option}
+            judge.profile = replace(own, **field)
+            traced = runnable(judge, program_for(self.choice, judge.backend.device))
+            if traced is None:
+                continue
+            found = judge.run(traced)
+            if not found:
+                fitting.append(option)
+            elif found[0].difference is None:
+                return Detected(self.choice, "error", found[0].wrong)
+            else:
+                wrongs.append(write_up(judge, found[0]).detail)
+        if wrongs and not fitting:
+            return Detected(self.choice, "neither", "; ".join(dict.fromkeys(wrongs)))
+        # Otherwise the backend can run neither, or cannot show what they differ in.
+        return Detected(self.choice, fitting[0] if len(fitting) == 1 else "unsupported")
+
+
+def detect(setting: Setting, choice: Choice) -> Detected:
+    try:
+        detected: Detected = ask(setting, _Detect(choice))
+    except Crash as crash:
+        return Detected(choice, "error", crash.cause)
+    return detected

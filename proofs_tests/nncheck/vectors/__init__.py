@@ -1,0 +1,1 @@
+"""Test vectors: what the spec says, written out for suites in other languages."""
