@@ -1,5 +1,6 @@
 """A finding: one divergence, shrunk and written up."""
 
+import json
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -12,7 +13,7 @@ from nncheck.numbers.describe import describe
 from nncheck.programs.format import Program
 from nncheck.programs.tracing import trace
 from nnspec.clauses import Clause
-from nnspec.machine.operations import Cast
+from nnspec.machine.operations import Cast, InitWeights, NewLinear, ToEmpty
 from nnspec.machine.outcomes import Object
 from nnspec.numbers.formats import parse_format
 
@@ -37,6 +38,7 @@ class Finding:
     program: Program
     repro: str | None  # None for a backend that is not a Python package
     origin: str = ""  # the part of the run that first met it
+    got: str = ""  # the wrong value itself, where the program always gives the same one
 
     def covers(self, divergence: Divergence) -> bool:
         """Whether the divergence is this finding again, perhaps in a larger program."""
@@ -58,7 +60,24 @@ def write_up(judge: Judge, divergence: Divergence) -> Finding:
         _detail(divergence, difference) if difference else "",
         divergence.program,
         repro,
+        got=_got(divergence, difference) if difference else "",
     )
+
+
+def _got(divergence: Divergence, difference: Difference) -> str:
+    """Known-fault files store this text, so its form is part of their format."""
+    random = any(isinstance(op, NewLinear | InitWeights | ToEmpty) for op in divergence.program)
+    if difference.check == "word":
+        return "" if random else hex(difference.got)
+    if difference.check in ("fact", "names", "plain", "result", "log"):
+        return json.dumps(_without_ids(difference.got), sort_keys=True)
+    return ""  # `wrong` has said all
+
+
+def _without_ids(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_ids, value))
+    return {} if isinstance(value, dict) and "id" in value else value
 
 
 def _detail(divergence: Divergence, difference: Difference) -> str:

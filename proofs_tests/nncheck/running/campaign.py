@@ -164,7 +164,8 @@ class Campaign:
             divergences = self._run_one(jobs.Replay(known.program)).divergences
             for divergence in divergences:
                 finding = self._write_up(divergence, "known")
-                if finding.verdict is Verdict.FAIL and entry.covers(divergence):
+                is_same = entry.covers(divergence) and known.got in ("", finding.got)
+                if finding.verdict is Verdict.FAIL and is_same:
                     finding = replace(finding, verdict=Verdict.KNOWN, clause=known.clause)
                 self._add(finding)
             if not divergences:

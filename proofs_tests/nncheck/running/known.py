@@ -19,7 +19,7 @@ SCHEMA = {
             "type": "array",
             "items": {
                 "type": "object",
-                "properties": {"clause": _TEXT, "wrong": _TEXT, "where": _TEXT, "note": _TEXT},
+                "properties": dict.fromkeys(("clause", "wrong", "where", "got", "note"), _TEXT),
                 "required": ["clause", "wrong", "program"],
             },
         }
@@ -36,6 +36,7 @@ class Known:
     wrong: str
     where: str
     program: Program
+    got: str = ""  # the exact wrong value that the program gives
     note: str = ""  # the owner's own
 
 
@@ -53,8 +54,8 @@ def _known(fault: Json) -> Known:
     if fault["clause"] not in REGISTRY:
         raise CannotRun(f"{fault['clause'][:80]!r} is no clause")
     program = format.from_json(fault["program"])
-    where, note = fault.get("where", ""), fault.get("note", "")
-    return Known(REGISTRY[fault["clause"]], fault["wrong"], where, program, note)
+    where, got, note = (fault.get(key, "") for key in ("where", "got", "note"))
+    return Known(REGISTRY[fault["clause"]], fault["wrong"], where, program, got, note)
 
 
 def known_document(results: Results, earlier: Sequence[Known]) -> Json:
@@ -71,7 +72,8 @@ def known_document(results: Results, earlier: Sequence[Known]) -> Json:
     for finding in results.findings:
         if finding.verdict in (Verdict.FAIL, Verdict.KNOWN) and finding.origin != "gone":
             key = finding.clause, finding.wrong, finding.where
-            entries.setdefault(key, Known(*key, finding.program))
+            note = entries[key].note if key in entries else ""
+            entries[key] = Known(*key, finding.program, finding.got, note)
     faults = sorted(entries.values(), key=lambda known: (known.clause.id, known.wrong, known.where))
     return {"format": "nnspec-known", "version": VERSION, "faults": list(map(_to_json, faults))}
 
@@ -81,6 +83,7 @@ def _to_json(known: Known) -> Json:
         "clause": known.clause.id,
         "wrong": known.wrong,
         "where": known.where,
+        "got": known.got,
         "note": known.note,
     }
     return {key: text for key, text in texts.items() if text} | {

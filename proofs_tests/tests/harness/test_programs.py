@@ -42,7 +42,7 @@ def test_a_known_fault_file_of_version_1_opens():
         "float64 -> float16",
         "reported",
     )
-    assert known.program[0].words == (0x3FF0020000400000,)
+    assert (known.program[0].words, known.got) == ((0x3FF0020000400000,), "0x3c00")
 
 
 def test_text_in_a_program_is_never_run(nnspec):

@@ -80,6 +80,12 @@ def test_a_known_fault_passes_but_another_result_or_its_absence_does_not(framewo
     assert json.loads(Path("known.json").read_text())["faults"] == []
 
 
+def test_a_known_wrong_value_does_not_excuse_another(framework, check):
+    for value, flag, status in ((1, "--write-known", 1), (1, "--known", 0), (2, "--known", 1)):
+        framework(f"nn.Module.compile = lambda self, **options: {value}")
+        assert check(f"{QUICK} --only mode.compile {flag} known.json")[0].status == status
+
+
 @pytest.mark.parametrize(
     ("line", "said"),
     [
