@@ -152,7 +152,7 @@ def require_format(document: Any, name: str, version: int) -> None:
     if not isinstance(document, dict) or document.get("format") != name:
         raise CannotRun(f'expected a JSON object with "format": "{name}"')
     if document.get("version") != version:
-        found = str(document.get("version"))[:20]
+        found = json.dumps(document.get("version"))[:20]
         raise CannotRun(f"it has version {found}, and this nnspec reads version {version}")
 
 
