@@ -132,7 +132,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import modules, optimizers and file formats on first use."""
-    if name in ("nn", "optim"):
+    if name in ("nn", "optim", "files"):
         return importlib.import_module(f"nnimpl.{name}")
     if name in ("load", "save"):
         return getattr(importlib.import_module("nnimpl.files"), name)
