@@ -79,7 +79,9 @@ def _tensors(world: World, reading: container.Reading) -> object:
     tensors, fired = reading
     if isinstance(tensors, encodings.Refusal):
         return _answer(world, tensors, *fired)
-    return _answer(world, [(tensor.shape, tensor.values) for tensor in tensors], *fired)
+    answer = _answer(world, [(tensor.shape, tensor.values) for tensor in tensors], *fired)
+    world.stress(container.DOCUMENT, container.EARLIER_TAG)
+    return answer
 
 
 @rule

@@ -7,6 +7,7 @@ printed in a finding, so a finding's script is what ran.
 import ast
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
@@ -18,7 +19,7 @@ from nncheck.backends.remote import RemoteInterpreter
 from nncheck.backends.spelling import Spelling
 from nncheck.errors import CannotRun
 from nncheck.programs.format import OPERATIONS, name_of
-from nnspec.machine.operations import AddHook, Op
+from nnspec.machine.operations import AddHook, NewTensor, Op
 from nnspec.stepping import CLAUSES
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ REQUIRED = {
     **dict.fromkeys(known.WORD_CASTS, "fw.FloatFormat"),
     **dict.fromkeys(("read_json", "read_stream"), "fw.files.read_torchlean_json"),
     **dict.fromkeys(("gradients", "backward", "set_grad"), "fw.Tensor.backward"),
-    "through_file": "fw.files.save",
+    **dict.fromkeys(("through_file", "save_twice"), "fw.files.save"),
     "storage-free": "fw.FakeTensor",
     "lazy": "nn.LazyLinear",
     "new_linear": "nn.Linear",
@@ -115,6 +116,8 @@ class Adapter(Backend, Spelling):
         known.declared(self.no_result, OPERATIONS)
         known.declared(self.views, vocabulary.VIEWS)
         self.interpreter.watch(self.facts)
+        number = self.renamed(f"{self.literal('[1.0]', 'float32')}.item()")
+        self.shows_numbers = self.shows_numbers and self.interpreter.exists(number)
 
     def start(self) -> Interpreter | RemoteInterpreter:
         if self.python:
@@ -127,7 +130,7 @@ class Adapter(Backend, Spelling):
 
     def named(self, source: str) -> str:
         """Vocabulary text, with the package's name for `fw`."""
-        return re.sub(r"\bfw\b", self.package, self.renamed(source))
+        return self.renamed(re.sub(r"\bfw\b", self.package, source))
 
     def renamed(self, source: str) -> str:
         if not self.renames:
@@ -164,6 +167,12 @@ class Adapter(Backend, Spelling):
 
     def line(self, op: Op) -> str:
         return self.renamed(getattr(self, name_of(op))(op))
+
+    def new_tensor(self, op: NewTensor) -> str:
+        """Without gradients, there is no flag to pass."""
+        return super().new_tensor(
+            op if self.supports("gradients") else replace(op, requires_grad=True)
+        )
 
     def begin(self) -> None:
         self.interpreter.begin()

@@ -19,6 +19,7 @@ FEATURES = {
     "lazy": "lazy layers",
     "extra-state": "`get_extra_state` and `set_extra_state`",
     "load-override": "`_load_from_state_dict` and `_version`",
+    "overrides": "overriding `train`, `state_dict` and `__repr__`",
     "assign": "`load_state_dict(assign=True)`",
     "legacy-types": "names such as `HalfTensor`",
     "rounding": "casts with a rounding mode or saturation",
@@ -50,7 +51,7 @@ EVERYTHING = frozenset({*OPERATIONS, *METHODS, *HOOKS, *DTYPES, *FEATURES})
 
 # The parts of the contract that PyTorch's names do not reach.
 ENCODINGS = frozenset({"tag", "read_tag", "encode", "decode", "checked_word"})
-FILES = frozenset({"through_file", "read_json", "read_stream"})
+FILES = frozenset({"through_file", "save_twice", "read_json", "read_stream"})
 INIT = frozenset({"init_weights", "storage-free"})
 WORD_CASTS = frozenset({"rounding", "custom-formats", "tf32"})
 
@@ -88,6 +89,10 @@ def needs(op: ops.Op) -> set[str]:
             found.add("extra-state")
         case ops.NewModule(kind="Migrating"):
             found.add("load-override")
+        case ops.NewModule(kind="Overriding"):
+            found.add("overrides")
+        case ops.CallSeveral():
+            found |= {"register_full_backward_hook", "gradients", "float16"}
         case ops.Load(assign=True):
             found.add("assign")
         case ops.Type(spelling="legacy"):

@@ -50,7 +50,7 @@ class Paddle(Adapter):
         | (known.DTYPES - DTYPES)
         | (known.HOOKS - {"register_forward_hook", "register_forward_pre_hook"})
         | {"lazy", "has_uninitialized", "call_linear", "extra-state", "load-override", "metadata"}
-        | {"legacy-types", "to_empty", "share_memory", "compile"}
+        | {"legacy-types", "to_empty", "share_memory", "compile", "overrides"}
     )
     no_result = frozenset({"write"})
     unjudged = frozenset({"state.detaches"})  # it does so only on request: see `phrased`

@@ -153,6 +153,9 @@ class Spelling:
     def through_file(self, op: ops.ThroughFile) -> str:
         return f"through_file({op.checkpoint})"
 
+    def save_twice(self, op: ops.SaveTwice) -> str:
+        return f"saved_bytes({op.checkpoint}) == saved_bytes({op.checkpoint})"
+
     def to(self, op: ops.To) -> str:
         given = {
             "device": None if op.device is None else repr(op.device),
@@ -236,6 +239,9 @@ class Spelling:
 
     def call_base(self, op: ops.CallBase) -> str:
         return "nn.Module()(1)"
+
+    def call_several(self, op: ops.CallSeveral) -> str:
+        return f"call_several({arguments(**vars(op))})"
 
     def call_linear(self, op: ops.CallLinear) -> str:
         return f"call_linear({op.module}, {op.inputs})"

@@ -11,6 +11,7 @@ import os
 import pickle
 import tempfile
 import warnings
+from collections import namedtuple
 from functools import partial
 
 import numpy as np
@@ -61,6 +62,8 @@ def same(a, b):
 
 
 def incompatible(result):
+    if not hasattr(result, "missing_keys"):
+        return result
     return sorted(result.missing_keys), sorted(result.unexpected_keys)
 
 
@@ -123,6 +126,19 @@ class Migrating(Node):
         super()._load_from_state_dict(state, prefix, local_metadata, *rest)
 
 
+class Overriding(Node):
+    def train(self, mode=True):
+        log.append(("train", self, mode))
+        return super().train(mode)
+
+    def state_dict(self, *args, **kwargs):
+        log.append(("state_dict", self))
+        return super().state_dict(*args, **kwargs)
+
+    def __repr__(self):
+        return f"<{super().__repr__()}>"
+
+
 def survives(name, value):
     """Either the name is refused, or it reads back and the module loads its own state."""
     module = nn.Module()
@@ -131,6 +147,7 @@ def survives(name, value):
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
         return True
     module.load_state_dict(module.state_dict())
+    module.load_state_dict(module.state_dict(keep_vars=True))
     return getattr(module, name) is value
 
 
@@ -140,6 +157,28 @@ def call(module, backward=False, device="cpu", **keywords):
     if backward:
         y.sum().backward()
     return number(y), number(x.grad) if backward else None
+
+
+def call_several(named, inputs_require_grad, answer):
+    class Several(nn.Module):
+        def forward(self, x, n, unused):
+            output = x * self.weight, n
+            return namedtuple("Pair", "y n")(*output) if named else output
+
+    def shown(g):
+        return None if g is None else (str(g.dtype).rpartition(".")[2], list(map(number, g)))
+
+    def hook(module, of_input, of_output):
+        log.append((list(map(shown, of_input)), list(map(shown, of_output))))
+        return {"none": None, "same": of_input, "short": of_input[:1]}[answer]
+
+    module = having(Several(), weight=nn.Parameter(fw.ones(1) * 2))
+    module.register_full_backward_hook(hook)
+    x, unused = fw.ones(1), fw.ones(2, dtype=fw.float16)
+    x.requires_grad = unused.requires_grad = inputs_require_grad
+    output = module(x, 3, unused)
+    output[0].sum().backward()
+    return type(output).__name__, output[1], number(x.grad)
 
 
 def call_linear(layer, inputs):
@@ -224,6 +263,14 @@ def through_file(checkpoint):
         return fw.load(path)
     finally:
         os.remove(path)
+
+
+def saved_bytes(checkpoint):
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "state.safetensors")
+        fw.save(checkpoint, path)
+        with open(path, "rb") as file:
+            return file.read()
 
 
 def init_spec(spec, reinit_materialized=False, overrides=()):

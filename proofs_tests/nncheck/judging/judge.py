@@ -151,7 +151,9 @@ def _blamed(trace: Trace, index: int, difference: Difference, comparer: Comparer
     step = trace.steps[index]
     before = trace.steps[index - 1].state if index else State()
     aspect = difference.aspect
-    if ARGUMENTS_UNCHANGED in step.fired and _is_bystander(difference, before, step.state):
+    # Sharing is a fact about two tensors, and the other one may well be a slot.
+    has_arguments = ARGUMENTS_UNCHANGED in step.fired and aspect is not Aspect.SHARING
+    if has_arguments and _is_bystander(difference, before, step.state):
         aspect = Aspect.ARGUMENTS
     deciding = [clause for clause in step.fired if clause.decides & aspect]
     clause = deciding[-1] if deciding else next(iter(step.fired), KEEPS_BITS)

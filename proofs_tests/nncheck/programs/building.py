@@ -126,9 +126,9 @@ class Builder:
         return Ref(str(self.state.handles.get(handle)))
 
     def new_module(self) -> str:
-        kind = self.pick("Node", "Node", "Node", "Node", "Stateful", "Migrating")
+        kind = self.pick(*["Node"] * 4, "Stateful", "Migrating", "Overriding")
         extra = self.dice.randrange(1, 9) if kind == "Stateful" else 0
-        text = self.pick("size=1", "one\ntwo") if self.chance(0.15) else ""
+        text = self.pick("size=1", "one\ntwo, three") if self.chance(0.15) else ""
         plain = ops.NewModule(self.peek("m"), extra_repr=text)
         wanted = ops.NewModule(plain.into, kind, extra, text)  # type: ignore[arg-type]
         return self.make("m", lambda _: wanted if self.backend.can(wanted) else plain)

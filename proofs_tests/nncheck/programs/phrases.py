@@ -228,6 +228,8 @@ def through_file(b: Builder) -> None:
     saved = _checkpoint(b, module)
     if b.chance(0.3):
         _edit(b, saved, module)
+    if b.chance(0.15):
+        b.do(ops.SaveTwice(saved))
     loaded = b.make("c", lambda into: ops.ThroughFile(saved, into))
     if b.chance(0.5):
         b.do(ops.Load(module, loaded, b.flag(), b.flag()))
@@ -341,8 +343,11 @@ def call(b: Builder) -> None:
         _remove_hook(b)
         fail = True if b.chance(0.2) else None
         b.do(ops.Call(module, b.pick(None, 3), fail, b.chance(0.7), b.device()))
-    if b.chance(0.03):
-        b.do(ops.CallBase())
+    if b.chance(0.1):
+        several = ops.CallSeveral(
+            b.chance(0.5), b.chance(0.7), any_of(b, ops.CallSeveral, "answer")
+        )
+        b.do(b.pick(ops.CallBase(), several, several))
 
 
 def load_with_hooks(b: Builder) -> None:
@@ -370,6 +375,7 @@ CONSTANTS = (
     -0.0,
     -0.9,
     127.9,
+    -128.9,
     128.0,
     256.0,
     1 + 2**-11 + 2**-30,

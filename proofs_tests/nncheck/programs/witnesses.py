@@ -20,6 +20,7 @@ from nnspec.machine.operations import (
     Call,
     CallBase,
     CallLinear,
+    CallSeveral,
     Cast,
     Compile,
     Copy,
@@ -40,6 +41,7 @@ from nnspec.machine.operations import (
     RemoveHook,
     Repr,
     RequiresGrad,
+    SaveTwice,
     SetAttr,
     SetEntry,
     SetGrad,
@@ -67,6 +69,7 @@ INPUTS: dict[str, Any] = {
         NewModule("m4", "Stateful", 5),
         NewModule("m5", "Migrating"),
         NewModule("m6", extra_repr="size=1"),
+        NewModule("m10", "Overriding"),
         NewLinear("m7", None, 2),
         NewLinear("m8", 2),
         NewTensor("p0", "float32", (2,), F32, True, True),
@@ -122,6 +125,7 @@ BUFFER, INTEGERS, COMPLEX = buffer("a", "t0"), buffer("b", "t4"), buffer("a", "t
 CHILD, BELOW = SetAttr("m0", "c", "m1"), SetAttr("m1", "a", "p1")
 TREE = (CHILD, BELOW, WEIGHT)
 DEEP = (CHILD, SetAttr("m1", "a", "m2"), SetAttr("m0", "b", "m3"))
+OVERRIDING = (SetAttr("m0", "a", "m10"), SetAttr("m10", "a", "m1"))
 CYCLE = (CHILD, SetAttr("m1", "a", "m0"))
 LAZY, FAKE = SetAttr("m0", "a", "m7"), SetAttr("m0", "a", "f0")
 SAVE, LOAD = StateDict("m0", "c0"), Load("m0", "c0")
@@ -192,6 +196,7 @@ WITNESSES: dict[str, Program] = {
     "state.destination": (WEIGHT, SetEntry("c9", "b", "t0"), StateDict("m0", "c0", "c9")),
     "state.metadata": (SetAttr("m0", "a", "m5"), SAVE),
     "state.extra-state": (SetAttr("m0", "a", "m4"), SAVE),
+    "state.override": (*OVERRIDING, BELOW, SAVE),
     "state.cycle-raises": (*CYCLE, SAVE),
     "load.reports-keys": (*TREE, SAVE, LOAD),
     "load.missing-keys": (WEIGHT, *loading(False), *loading()),
@@ -237,6 +242,7 @@ WITNESSES: dict[str, Program] = {
     ),
     "file.keeps-metadata": (SetAttr("m0", "a", "m5"), SAVE, ThroughFile("c0", "c1")),
     "file.keeps-ties": (WEIGHT, TIE, SAVE, ThroughFile("c0", "c1")),
+    "file.same-bytes": (*TREE, SAVE, SaveTwice("c0")),
     "file.needs-values": (SetEntry("c9", "a", "f1"), ThroughFile("c9", "c1")),
     "to.casts-tree": (*TREE, TO_HALF),
     "to.like-tensor": (WEIGHT, To("m0", like="t3")),
@@ -263,6 +269,7 @@ WITNESSES: dict[str, Program] = {
     "type.integer-with-grad": (SetAttr("m0", "b", "p2"), WEIGHT, Type("m0", "int32")),
     "mode.train": (*DEEP, Train("m0", False), Train("m0")),
     "mode.eval": (*DEEP, Eval("m0")),
+    "mode.train-override": (*OVERRIDING, Train("m0", False)),
     "mode.needs-bool": (Train("m0", "eval"),),
     "mode.apply": (*DEEP, Apply("m0")),
     "mode.share-memory": (WEIGHT, ShareMemory("m0")),
@@ -299,6 +306,8 @@ WITNESSES: dict[str, Program] = {
     "hook.backward-pre": (hook("full_backward_pre", "replace"), BACKWARD),
     "hook.backward": (CHILD, hook("full_backward", "replace"), BACKWARD),
     "hook.backward-alias": (CHILD, hook("backward"), BACKWARD),
+    "hook.backward-several": (CallSeveral(named=True), CallSeveral(inputs_require_grad=False)),
+    "hook.backward-wrong-length": (CallSeveral(answer="short"),),
     "lazy.placeholders": (INPUTS["m7"],),
     "lazy.same-objects": (CallLinear("m7", 3), CallLinear("m7", 3)),
     "lazy.has-uninitialized": (
@@ -318,6 +327,7 @@ WITNESSES: dict[str, Program] = {
     "copy.stays-unfilled": (LAZY, HALF, Copy("m0", "x0"), Copy("m0", "x1", "pickle")),
     "repr.shows-tree": (*DEEP, Repr("m0")),
     "repr.shows-extra": (Repr("m6"), SetAttr("m6", "a", "m0"), Repr("m6")),
+    "repr.override": (*OVERRIDING, Repr("m0")),
     "init.fills-storage-free": (FAKE, CHILD, buffer("a", "f1", "m1"), init(base=InitSpec("ones"))),
     "init.constant-is-cast": (
         buffer("a", "f1"),

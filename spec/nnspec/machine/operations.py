@@ -32,10 +32,11 @@ class NewModule(Op):
 
     A `Node` calls each `Node` child in turn and multiplies by `gain`. A `Stateful` node has extra
     state. A `Migrating` node has version 2, and renames the key `b` of older checkpoints to `a`.
+    An `Overriding` node logs each call of its `train` and `state_dict`, and prints within `<>`.
     """
 
     into: Handle
-    kind: Literal["Node", "Stateful", "Migrating"] = "Node"
+    kind: Literal["Node", "Stateful", "Migrating", "Overriding"] = "Node"
     extra: int = 0
     extra_repr: str = ""
 
@@ -176,6 +177,12 @@ class ThroughFile(Op):
 
     checkpoint: Handle
     into: Handle
+
+
+class SaveTwice(Op):
+    """Save a checkpoint to two files, and say whether they hold the same bytes."""
+
+    checkpoint: Handle
 
 
 # Casts and moves
@@ -323,6 +330,20 @@ class Call(Op):
 
 class CallBase(Op):
     """Call a bare `Module`."""
+
+
+class CallSeveral(Op):
+    """Call a new module on several arguments, with a full backward hook, and run backward.
+
+    It takes `(x, 3, unused)` and gives `(x * weight, 3)`, perhaps as a named tuple. `x` is `[1]`
+    and `weight` is `[2]`, in float32; `unused` is `[1, 1]` in float16. The hook logs each
+    gradient's dtype and values, and answers with None, its `grad_input`, or only the first of that.
+    The result is the output's class name, its second item, and the gradient of `x`.
+    """
+
+    named: bool = False
+    inputs_require_grad: bool = True
+    answer: Literal["none", "same", "short"] = "none"
 
 
 class CallLinear(Op):

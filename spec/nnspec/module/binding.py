@@ -55,7 +55,7 @@ ASSIGNS = clause(
     Source.LUCID,
     "With `assign=True` the slot becomes the loaded tensor, with its dtype and storage; a "
     "parameter stays a Parameter.",
-    OBJECT | Aspect.TYPE | Aspect.GRADIENT | Aspect.SLOTS | Aspect.ORDER,
+    OBJECT | Aspect.TYPE | Aspect.FLAGS | Aspect.GRADIENT | Aspect.SLOTS | Aspect.ORDER,
 )
 ASSIGN_KEEPS_FLAG = clause(
     "load.assign-keeps-requires-grad",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref
-from nnspec.machine.operations import AddHook, Call, CallBase
+from nnspec.machine.operations import AddHook, Call, CallBase, CallSeveral
 from nnspec.machine.outcomes import Refusal
 from nnspec.machine.world import World, require, rule
 from nnspec.module.hooks import attach, detach, hooks_of
@@ -102,6 +102,18 @@ BACKWARD_ALIAS = clause(
     "`register_backward_hook` registers a full hook, or by profile one on the last operation.",
     SEEN,
 )
+BACKWARD_SEVERAL = clause(
+    "hook.backward-several",
+    Source.PYTORCH,
+    "A backward hook gets one gradient for each positional argument and each item of a tuple "
+    "output: None for a plain value, zeros for an unused input. The tuple keeps its class.",
+)
+BACKWARD_WRONG_LENGTH = clause(
+    "hook.backward-wrong-length",
+    Source.PYTORCH,
+    "A backward hook that gives back another number of gradients is a RuntimeError.",
+    Aspect.OUTCOME,
+)
 
 Pullback = Callable[[int], int]  # from the gradient of an output to that of its input
 EXACT_IN_FLOAT32 = 2**24
@@ -135,7 +147,21 @@ def call(world: World, op: Call) -> object:
     require(world.modules[root].is_node and not has_cycle(world, root), "not a tree of nodes")
     world.fire(RUNS_FORWARD)
     output, pullback = _call(world, Frame(root, 1, op.gain), bool(op.fail))
-    return output, pullback(1) if op.backward else None
+    gradient = pullback(1) if op.backward else None
+    world.stress(PREPEND, REMOVED, REMOVED_DURING_CALL)
+    return output, gradient
+
+
+@rule
+def call_several(world: World, op: CallSeveral) -> object:
+    world.fire(BACKWARD_SEVERAL)
+    of_x, of_unused = ("float32", (2,)), ("float16", (0, 0))
+    of_inputs = (of_x, None, of_unused) if op.inputs_require_grad else (None, None, None)
+    world.log.append((of_inputs, (("float32", (1,)), None)))
+    if op.answer == "short":
+        require(op.inputs_require_grad, "an answer that no input could take")
+        raise world.refusal(BACKWARD_WRONG_LENGTH, "RuntimeError")
+    return "Pair" if op.named else "tuple", 3, 2 if op.inputs_require_grad else None
 
 
 @rule

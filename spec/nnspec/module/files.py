@@ -2,7 +2,7 @@
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Checkpoint, Ref, Value
-from nnspec.machine.operations import ThroughFile
+from nnspec.machine.operations import SaveTwice, ThroughFile
 from nnspec.machine.world import World, require, rule
 from nnspec.tensors import ARGUMENTS_UNCHANGED
 
@@ -29,6 +29,20 @@ NEEDS_VALUES = clause(
     Source.DECISION,
     "Saving a storage-free tensor or a placeholder raises.",
 )
+SAME_BYTES = clause(
+    "file.same-bytes",
+    Source.DECISION,
+    "Saving one checkpoint twice gives the same bytes.",
+)
+
+
+@rule
+def save_twice(world: World, op: SaveTwice) -> bool:
+    entries = world.checkpoints[world.checkpoint(op.checkpoint)].entries
+    if any(t and t.storage is None for t in map(world.as_tensor, entries.values())):
+        raise world.refusal(NEEDS_VALUES)
+    world.fire(SAME_BYTES)
+    return True
 
 
 @rule

@@ -162,6 +162,7 @@ def init_weights(world: World, op: InitWeights) -> object:
             world.fire(EXACT_KEY if key in names else PATTERN_KEY)
         world.fire(FIRST_ROW_WINS, len(rows) > 1)
         world.fire(TIED_ONCE, len(names) > 1)
+    world.stress(PATTERN_KEY, EXACT_KEY, FIRST_ROW_WINS, TIED_ONCE)
     world.fire(ROWS_ARE_FLAT, any(r.overrides or r.reinit_materialized for _, r in spec.overrides))
     return world.give(root)
 

@@ -1,9 +1,16 @@
 """`train`, `eval`, `apply`, and the two calls that change nothing."""
 
-from nnspec.clauses import Source, clause
+from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.operations import Apply, Compile, Eval, ShareMemory, Train
 from nnspec.machine.world import World, require, rule
-from nnspec.module.tree import TENSOR_HOMES, children_first, modules_below, tensors_in
+from nnspec.module.tree import (
+    TENSOR_HOMES,
+    all_paths,
+    children_first,
+    has_cycle,
+    modules_below,
+    tensors_in,
+)
 
 TRAINS = clause(
     "mode.train",
@@ -11,6 +18,12 @@ TRAINS = clause(
     "`train(mode)` sets `training` on every module of the tree, and returns the module.",
 )
 EVALUATES = clause("mode.eval", Source.LUCID, "`eval()` is `train(False)`.")
+CALLS_OVERRIDES = clause(
+    "mode.train-override",
+    Source.PYTORCH,
+    "A module that overrides `train` has it called with the mode, parents before children.",
+    Aspect.RESULT,
+)
 NEEDS_BOOL = clause("mode.needs-bool", Source.PYTORCH, "A mode that is not a bool is a ValueError.")
 APPLIES = clause(
     "mode.apply",
@@ -32,15 +45,22 @@ COMPILE = clause(
 
 def _set_training(world: World, handle: str, training: bool) -> object:
     root = world.module(handle)
-    for ref in modules_below(world, root):
+    modules = modules_below(world, root)
+    for ref in modules:
         world.modules[ref] = world.modules[ref]._replace(training=training)
+        if world.modules[ref].kind == "Overriding":
+            world.fire(CALLS_OVERRIDES)
+            world.log.append(("train", world.give(ref), training))
+    # A module that has several paths may be asked once, or once for each.
+    if world.log and (len(all_paths(world, root)) > len(modules) or has_cycle(world, root)):
+        world.log_is_open = True
     return world.give(root)
 
 
 @rule
 def train(world: World, op: Train) -> object:
     if isinstance(op.mode, str):
-        world.module(op.module)
+        world.log_is_open = world.modules[world.module(op.module)].kind == "Overriding"
         raise world.refusal(NEEDS_BOOL, "ValueError")
     world.fire(TRAINS)
     return _set_training(world, op.module, op.mode is not False)

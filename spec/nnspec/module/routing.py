@@ -76,6 +76,7 @@ READS_VALUE = clause(
     "route.reads-value",
     Source.LAW,
     "Reading a name gives the very value that was last stored under it.",
+    Aspect.IDENTITY | Aspect.VALUES,
 )
 DELETES = clause(
     "route.deletes",
@@ -153,6 +154,7 @@ def store(world: World, ref: Ref, name: str, home: Home, value: Value) -> None:
     module = world.modules[ref]
     require(value not in world.checkpoints, "a checkpoint as an attribute")
     world.fire(ONE_HOME)
+    world.fire(READS_VALUE, isinstance(value, str))
     world.fire(KEEPS_PLACE, home is not Home.ATTRIBUTES and name in list(module.homes[home])[:-1])
     world.modules[ref] = module.holding(name, home, value)
 

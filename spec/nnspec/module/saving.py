@@ -81,6 +81,12 @@ EXTRA_STATE = clause(
     "What `get_extra_state` gives is saved under the module's key `_extra_state`.",
     Aspect.SLOTS | Aspect.RESULT,
 )
+CALLS_OVERRIDES = clause(
+    "state.override",
+    Source.PYTORCH,
+    "A module that overrides `state_dict` has it called once for each of its paths.",
+    Aspect.RESULT,
+)
 
 EXTRA_KEY = "_extra_state"
 
@@ -106,6 +112,7 @@ def state_dict(world: World, op: StateDict) -> object:
     root = world.module(op.module)
     if has_cycle(world, root):
         require(op.destination is None, "a destination that is partly filled")
+        world.log_is_open = True
         raise world.refusal(CYCLE_HAS_NO_KEYS)
     if op.destination is None:
         ref = world.new_checkpoint(Checkpoint({}, {}))
@@ -120,6 +127,9 @@ def state_dict(world: World, op: StateDict) -> object:
         module = world.modules[owner]
         prefix = (op.prefix or "") + (path + "." if path else "")
         versions[prefix[:-1]] = module.version
+        if module.kind == "Overriding":
+            world.fire(CALLS_OVERRIDES)
+            world.log.append(("state_dict", world.give(owner)))
         for name, slot in saved_slots(module):
             entries[prefix + name] = _entry(world, slot, op.keep_vars)
             saved.append(slot)
