@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
+import inspect
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ContextDecorator
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 Pullback = Callable[..., Sequence["Tensor | None"]]
 """From the gradient of each result to the gradient of each input."""
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 
 class _Mode(threading.local):
     recording = True
@@ -31,6 +35,7 @@ class _Mode(threading.local):
 
 mode = _Mode()
 _ages = itertools.count()
+_accumulating = threading.Lock()  # threads may run backward into the same parameters
 
 
 def is_grad_enabled() -> bool:
@@ -47,6 +52,28 @@ class no_grad(ContextDecorator):
 
     def _recreate_cm(self) -> Self:
         return type(self)()  # a decorated function may run in several threads at once
+
+    def __call__(self, function: Function) -> Function:
+        if not inspect.isgeneratorfunction(function):
+            return super().__call__(function)
+
+        @functools.wraps(function)
+        def stepped(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            # The mode holds while the generator runs, and not while its caller does.
+            generator = function(*args, **kwargs)
+            resume, value = generator.send, None
+            while True:
+                try:
+                    with self._recreate_cm():
+                        item = resume(value)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, value = generator.send, (yield item)
+                except BaseException as error:
+                    resume, value = generator.throw, error
+
+        return cast(Function, stepped)
 
     def __enter__(self) -> None:
         self._outer.append(mode.recording)
@@ -229,7 +256,8 @@ class _Walk:
         if isinstance(target, Node):
             heapq.heappush(self.queue, target)
         elif (total := self.arrived.pop(key)[0]) is not None and target._requires_grad:
-            _accumulate(target, total)
+            with _accumulating:
+                _accumulate(target, total)
 
 
 def _accumulate(leaf: Tensor, gradient: Tensor) -> None:

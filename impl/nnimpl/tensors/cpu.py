@@ -102,7 +102,8 @@ class CpuStorage(Storage):
 
     def write(self, layout: Layout, values: Array) -> None:
         # numpy's own overlap check misses one-dimensional views with different strides.
-        if values.ndim == 1 and values.strides != layout.strides:
+        uneven = values.ndim == 1 and values.strides != layout.strides
+        if uneven and np.may_share_memory(values, layout):
             values = values.copy()
         layout[...] = values
 

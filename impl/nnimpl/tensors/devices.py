@@ -134,5 +134,6 @@ def find_backend(name: str | device | None) -> Backend:
     """The backend of a device (the CPU by default), imported and started on first use."""
     kind = "cpu" if name is None else device(name).type
     if kind not in _opened:
-        _opened[kind] = importlib.import_module(_PROVIDERS[kind]).open_backend()
+        # Two threads may get here at once, and must end up with one backend.
+        _opened.setdefault(kind, importlib.import_module(_PROVIDERS[kind]).open_backend())
     return _opened[kind]

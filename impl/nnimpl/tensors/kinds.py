@@ -55,6 +55,10 @@ class FakeTensor(Tensor):
         self._layout = self._storage.whole
 
 
+def has_values(tensor: Tensor) -> bool:
+    return not tensor.is_fake and not isinstance(tensor, UninitializedParameter)
+
+
 def bind(placeholder: Tensor, source: Tensor) -> None:
     """Make a storage-free or lazy tensor an ordinary one over `source`'s storage, in place."""
     placeholder.data = source

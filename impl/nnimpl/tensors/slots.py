@@ -7,7 +7,7 @@ import numpy as np
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import conversion, devices, writing
 from nnimpl.tensors.core import Tensor
-from nnimpl.tensors.devices import Backend, find_backend
+from nnimpl.tensors.devices import find_backend
 from nnimpl.tensors.fake import FakeStorage
 
 
@@ -22,16 +22,10 @@ def label(tensor: Tensor, name: str) -> None:
         tensor._storage.label = name
 
 
-def check_move(tensor: Tensor, device: devices.device | None, dtype: DType | None) -> Backend:
-    """Raise whatever `convert` would, without moving anything."""
-    backend = tensor._storage.backend if device is None else find_backend(device)
-    backend.require(dtype or tensor._dtype)
-    return backend
-
-
 def convert(tensor: Tensor, device: devices.device | None, dtype: DType | None) -> Tensor:
     """`to` without its warning: the tensor itself if nothing changes."""
-    return conversion.converted(tensor, check_move(tensor, device, dtype), dtype or tensor._dtype)
+    backend = tensor._storage.backend if device is None else find_backend(device)
+    return conversion.converted(tensor, backend, dtype or tensor._dtype)
 
 
 def storage_key(tensor: Tensor) -> int:

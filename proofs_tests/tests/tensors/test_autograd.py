@@ -146,3 +146,32 @@ def test_an_interceptor_sees_all_gradients_at_once_and_may_replace_them():
     (x * 2 + x).backward()
     assert same is constant and calls == [[3, None, None]]
     assert (a.grad.item(), unused.grad) == (30, None)
+
+
+def test_no_grad_covers_a_generator_and_not_its_caller():
+    @nnimpl.no_grad()
+    def modes():
+        sent = yield nnimpl.is_grad_enabled()
+        try:
+            yield sent
+        except KeyError:
+            yield nnimpl.is_grad_enabled()
+
+    running = modes()
+    assert (next(running), nnimpl.is_grad_enabled(), running.send(5)) == (False, True, 5)
+    assert (running.throw(KeyError()), list(running)) == (False, [])
+
+
+def test_threads_lose_none_of_each_others_gradients(device):
+    weight = Parameter(nnimpl.zeros(50_000, device=device))
+
+    def work():
+        for _ in range(25):
+            weight.sum().backward()
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (weight.grad == 100).all()

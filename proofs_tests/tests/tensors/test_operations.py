@@ -225,3 +225,42 @@ def test_result_dtypes_are_pytorchs():
             if "complex128" in str((first, second)) and "'float16" in str((first, second)):
                 continue  # PyTorch answers with its experimental complex32
             assert product(nnimpl, first, second) == product(torch, first, second), (first, second)
+
+
+@pytest.mark.filterwarnings("ignore:.*uint8")
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda fw: (0, slice(None), [1, 2]),
+        lambda fw: (fw.tensor(1), ..., fw.tensor([0, 3])),
+        lambda fw: (None, fw.tensor([True, False]), slice(None), -1),
+        lambda fw: (fw.ones(2, 3) > 0, 2),
+        lambda fw: fw.tensor([0, 1], dtype=fw.uint8),
+    ],
+)
+def test_integers_masks_and_lists_mix_in_an_index_as_in_pytorch(index, device):
+    results = []
+    for fw, place in ((torch, "cpu"), (nnimpl, device)):
+        x = fw.arange(24.0).reshape(2, 3, 4).to(place).requires_grad_()
+        chosen = x[index(fw)]
+        (chosen * chosen).sum().backward()
+        y = fw.zeros(2, 3, 4, device=place)
+        y[index(fw)] = chosen.detach()
+        results.append([chosen.tolist(), x.grad.tolist(), y.tolist()])
+    assert results[0] == results[1]
+
+
+def test_an_index_of_one_integer_tensor_gives_a_view(grid):
+    grid[nnimpl.tensor(1)].zero_()
+    assert grid[1].tolist() == [0] * 4
+
+
+def test_a_comparison_with_an_array_is_refused_rather_than_false(grid):
+    with pytest.raises(TypeError, match="ndarray"):
+        _ = grid == grid.numpy()
+
+
+def test_a_long_sum_keeps_its_digits(device):
+    x = nnimpl.full((500_003, 2), 0.1, device=device)
+    assert x.sum(0).tolist() == pytest.approx([50_000.3] * 2, rel=2e-5)
+    assert x.T.mean(1).tolist() == pytest.approx([0.1] * 2, rel=2e-5)

@@ -93,7 +93,7 @@ def reflected(operation: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Oper
 
 def comparison(name: str) -> Callable[[Any, Any], Any]:
     def compare(first: Tensor, second: Any) -> Any:
-        if not isinstance(second, core.Tensor | int | float | complex | np.generic):
+        if not isinstance(second, core.Tensor | int | float | complex | np.generic | np.ndarray):
             return NotImplemented
         dtype = dispatch.result_dtype((first, second))
         if dtype is not dispatch.working(dtype) and not isinstance(second, core.Tensor):

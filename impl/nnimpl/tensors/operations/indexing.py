@@ -25,22 +25,44 @@ def _parts(tensor: Tensor, index: Any) -> tuple[tuple[Any, ...], bool]:
             if part.device != "cpu":
                 dispatch.common_backend([tensor, part])
             part = part._host_values()
+            # As in PyTorch, bytes are a mask, and one integer selects a view.
+            if part.dtype == np.uint8:
+                part = part != 0
+            elif not part.ndim and part.dtype.kind in "iu":
+                part = part.item()
         if isinstance(part, slice) and part.step is not None and part.step <= 0:
             raise ValueError("the step of a slice must be positive")
-        is_view &= type(part) in (int, slice, type(None), type(...)) or isinstance(part, np.integer)
+        is_view &= _is_integer(part) or type(part) in (slice, type(None), type(...))
         # A copy, since backward may use the index after its owner has changed it.
         parts.append(part.copy() if isinstance(part, np.ndarray | list) else part)
     # The ellipsis makes numpy answer with a 0-d view where it would have read a scalar.
     return (*parts, *([] if any(part is ... for part in parts) else [...])), is_view
 
 
+def _is_integer(part: object) -> bool:
+    return type(part) is int or isinstance(part, np.integer)
+
+
+def _select(array: Layout, parts: tuple[Any, ...]) -> Layout:
+    """As in PyTorch, integers select first. numpy would count them as arrays, and move axes."""
+    integers: list[Any] = []
+    for part in parts:
+        if _is_integer(part) or part is ...:
+            integers.append(part)
+        elif part is not None:
+            index = np.asarray(part)
+            integers += [slice(None)] * (index.ndim if index.dtype == bool else 1)
+    selected: Layout = array[tuple(integers)][tuple(p for p in parts if not _is_integer(p))]
+    return selected
+
+
 def _positions(shape: Shape, parts: tuple[Any, ...]) -> Layout:
     """The row-major position of each selected value. numpy checks the bounds; a GPU would not."""
     grid = np.indices(shape, sparse=True)
-    positions = np.zeros(np.broadcast_to(False, shape)[parts].shape, np.int64)
+    positions = np.zeros(_select(np.broadcast_to(False, shape), parts).shape, np.int64)
     for size, coordinate in zip(shape, grid, strict=True):
         positions *= size
-        positions += np.broadcast_to(coordinate, shape)[parts]
+        positions += _select(np.broadcast_to(coordinate, shape), parts)
     return positions
 
 

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from nnimpl.tensors.core import Tensor
     from nnimpl.tensors.operations.views import Sizes
 
+# numpy and MLX may add along a dimension one value at a time, and lose digits as the sum grows.
+_RUN = 1024
+
 
 def _axes(dim: Sizes | None, ndim: int) -> Shape:
     dims = () if dim is None else views.as_shape((dim,))
@@ -20,6 +23,17 @@ def _axes(dim: Sizes | None, ndim: int) -> Shape:
     if len(set(axes)) != len(axes):
         raise RuntimeError(f"{dim} names a dimension twice")
     return axes if axes and ndim else tuple(range(ndim))
+
+
+def _in_runs(backend: Backend, x: Array, axis: int) -> Array:
+    """A long dimension with each run of values replaced by its sum."""
+    while x.shape[axis] > 4 * _RUN:
+        runs, before = x.shape[axis] // _RUN, [slice(None)] * axis
+        whole, rest = x[*before, : runs * _RUN], x[*before, runs * _RUN :]
+        whole = whole.reshape((*x.shape[:axis], runs, _RUN, *x.shape[axis + 1 :]))
+        sums = [whole.sum(axis=axis + 1), rest.sum(axis=axis, keepdims=True)]
+        x = backend.xp.concatenate(sums, axis=axis)
+    return x
 
 
 def _summed(input: Tensor, axes: Shape, result: Shape, divisor: int | None = None) -> Tensor:
@@ -30,6 +44,8 @@ def _summed(input: Tensor, axes: Shape, result: Shape, divisor: int | None = Non
         return values if divisor is None else values / divisor
 
     def kernel(backend: Backend, x: Array) -> dispatch.Computed:
+        for axis in axes:
+            x = _in_runs(backend, x, axis)
         sums = scaled(x.sum(axis=axes)).reshape(result)
         return sums, [lambda g: backend.xp.broadcast_to(scaled(g).reshape(kept), shape)]
 
