@@ -108,3 +108,10 @@ def test_a_parameter_list_wraps_tensors():
     assert isinstance(values[0], nn.Parameter)
     assert list(values.state_dict()) == ["0"]
     assert "shape=(2,)" in repr(values)
+
+
+def test_a_sum_or_a_removal_numbers_a_named_sequential_as_pytorch_does():
+    named = nn.Sequential({name: nn.Identity() for name in "abc"})
+    assert list((named + named[:1])._modules) == ["0", "1", "2", "3"]
+    named.pop(-1)
+    assert list(named._modules) == ["0", "1"]

@@ -82,3 +82,36 @@ def test_a_tree_is_freed_without_the_collector():
     finally:
         gc.enable()
     handle.remove()
+
+
+class Guarded(nn.Sequential):
+    """PyTorch's idioms: a state taken from `__dict__`, and a value in `__slots__`."""
+
+    __slots__ = ("size",)
+
+    def __getstate__(self):
+        state = {**self.__dict__, "size": self.size}
+        del state["lock"]
+        return state
+
+
+class Updated(nn.Sequential):
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+
+
+class Slotted(nn.Sequential):
+    __slots__ = ("size",)
+
+
+@pytest.mark.parametrize("kind", [Guarded, Updated, Slotted])
+@pytest.mark.parametrize("how", [copy.copy, copy.deepcopy])
+def test_a_subclass_may_keep_its_state_in_pytorchs_ways(kind, how):
+    model = kind(nn.Linear(1, 1))
+    model.size, model.lock = 3, None
+    model.register_buffer("cache", nnimpl.ones(1), persistent=False)
+    twin = how(model)
+    assert twin.size == 3 and list(twin.state_dict()) == ["0.weight", "0.bias"]
+    del twin[0], twin.cache
+    assert len(model) == 1 and list(model.state_dict()) == ["0.weight", "0.bias"]
+    assert model.get_buffer("cache").item() == 1

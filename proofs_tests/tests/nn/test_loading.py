@@ -52,7 +52,7 @@ def test_any_key_that_no_slot_uses_is_unexpected(tree, load):
     ("bad", "message"),
     [
         ({"z": nnimpl.ones(1)}, r"'z' has shape \(1,\), but its slot has shape \(\)"),
-        ({"z": 1.0}, "'z' must be a tensor"),
+        ({"z": 1.0}, "'z' must be an nnimpl tensor"),
         ({"z": nnimpl.FakeTensor(())}, "'z' is storage-free"),
         ({"z": nn.UninitializedParameter()}, "'z' is a placeholder"),
         ({"z": nnimpl.ones(()), "more": nnimpl.ones(1)}, "Unexpected keys: 'more'"),

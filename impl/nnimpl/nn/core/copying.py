@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import copy
 import copyreg
+from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from nnimpl.nn.core.overriding import overrides
-from nnimpl.nn.core.routing import Layout, install, layout_of, plain_attributes
+from nnimpl.nn.core.routing import LAYOUT_NAMES, Layout, install, layout_of
 from nnimpl.nn.core.traversal import children_first, distinct
 
 if TYPE_CHECKING:
     from nnimpl.nn.core.module import Module
 
-_LAYOUT = "_own_layout"
-
 
 def state_of(module: Module) -> dict[str, Any]:
-    return {**plain_attributes(module), _LAYOUT: tuple(layout_of(module))}
+    """Shaped like `__dict__`, which a subclass may give or take in its place, as in PyTorch."""
+    default = object.__getstate__(module)
+    in_slots = default[1] if isinstance(default, tuple) else {}
+    return {**vars(module), **in_slots, **dict(zip(LAYOUT_NAMES, layout_of(module), strict=True))}
 
 
 def restore(module: Module, state: dict[str, Any]) -> None:
-    vars(module).update(state)
-    install(module, Layout(*vars(module).pop(_LAYOUT)))
+    layout = Layout(*(state.get(name, ()) for name in LAYOUT_NAMES))
+    for name, value in state.items():
+        if isinstance(member := getattr(type(module), name, None), MemberDescriptorType):
+            member.__set__(module, value)
+        elif name not in LAYOUT_NAMES:
+            vars(module)[name] = value
+    install(module, layout)
 
 
 def deep_copy(root: Module, memo: dict[int, Any]) -> Module:

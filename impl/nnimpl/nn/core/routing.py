@@ -176,10 +176,11 @@ def install(module: Routed, layout: Layout) -> None:
 
 
 _REGISTRIES = ("_own_parameters", "_own_buffers", "_own_modules")
+LAYOUT_NAMES = (*_REGISTRIES, "_non_persistent")
 
 
 def plain_attributes(module: Routed) -> dict[str, Any]:
     """Everything in the instance's `__dict__` that is neither a slot nor a registry."""
     routed = {*module._own_parameters, *module._own_buffers, *module._own_modules}
-    routed.update(_REGISTRIES, ["_non_persistent"])
+    routed.update(LAYOUT_NAMES)
     return {name: value for name, value in vars(module).items() if name not in routed}

@@ -81,15 +81,17 @@ class _SlotList(Module, MutableSequence[Item]):
             self._register(self._name_at(self._position(index)), self._checked(value))
 
     def __delitem__(self, index: int | slice) -> None:
-        if not isinstance(index, slice) and self._position(index) == len(self) - 1:
-            evict(self, next(reversed(self._registry())))
+        last = str(len(self) - 1)
+        numbered = next(reversed(self._registry()), None) == last
+        if numbered and not isinstance(index, slice) and str(self._position(index)) == last:
+            evict(self, last)
         else:
             items = list(self)
             del items[index]
             self._renumber(items)
 
     def __add__(self, other: Iterable[Item]) -> Self:
-        return self[:].extend(other)
+        return self[:0].extend([*self, *other])
 
     def __mul__(self, times: SupportsIndex) -> Self:
         return self[:0].extend(list(self) * times)

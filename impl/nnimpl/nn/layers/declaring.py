@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from typing import TypeAlias
 
 from nnimpl.numbers.dtypes import DType, float32
-from nnimpl.tensors import FakeTensor, Parameter, Tensor, UninitializedParameter, devices
+from nnimpl.tensors import FakeTensor, Parameter, Tensor, devices
 from nnimpl.tensors.creation import empty
+from nnimpl.tensors.kinds import has_values
 
 Device: TypeAlias = str | devices.device | None
 
@@ -41,11 +42,7 @@ def new_parameter(
 
 def with_storage(*slots: Tensor | None) -> list[Tensor]:
     """Those of the slots that can be filled, detached so that filling records no graph."""
-    return [
-        slot.detach()
-        for slot in slots
-        if slot is not None and not slot.is_fake and not isinstance(slot, UninitializedParameter)
-    ]
+    return [slot.detach() for slot in slots if slot is not None and has_values(slot)]
 
 
 def fill(value: float, *slots: Tensor | None) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from nnimpl.nn.core.traversal import own_tensors, paths
 from nnimpl.nn.state.init_spec import InitSpec
+from nnimpl.nn.state.interrupts import uninterrupted
 from nnimpl.numbers import cast
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import Tensor, UninitializedParameter, randomness
@@ -63,14 +64,14 @@ def init_weights(root: Module, spec: InitSpec, seed: int | None) -> None:
             fills[slot] = name, _fill_for(name, slot, winners.get(slot, base), base)
 
     seed = int(randomness.generator().integers(2**63)) if seed is None else operator.index(seed)
-    # New storage comes first, so that running out of memory leaves the tree as it was.
-    fresh = {s: empty(s.shape, dtype=s.dtype, device=s.device) for s in fills if s.is_fake}
-    for slot in (*fresh, *(slot for slot in fills if slot not in fresh)):
-        name, fill = fills[slot]
+    # All the values come first, so that Ctrl-C or a lack of memory leaves the tree as it was.
+    fresh = {slot: empty(slot.shape, dtype=slot.dtype, device=slot.device) for slot in fills}
+    for slot, (name, fill) in fills.items():
         values = _draw(fill, slot, seed, name) if fill.kind is Kind.Normal else _constant(fill)
-        overwrite(fresh.get(slot, slot), from_numpy(values))
-    for slot, storage in fresh.items():
-        bind(slot, storage)
+        overwrite(fresh[slot], from_numpy(values))
+    with uninterrupted():
+        for slot, filled in fresh.items():
+            (bind if slot.is_fake else overwrite)(slot, filled)
 
 
 def _checked(row: _Row) -> _Row:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnimpl.nn.core.hooks import in_turn
 from nnimpl.nn.core.overriding import overrides
 from nnimpl.nn.core.traversal import cycle_error, own_tensors, paths
+from nnimpl.nn.state.interrupts import uninterrupted
 from nnimpl.nn.state.rollback import undone_on_failure
 from nnimpl.nn.state.saving import EXTRA_STATE
 from nnimpl.nn.state.transfer import Transfer, copied_at_once
@@ -46,9 +48,22 @@ def load(
 ) -> IncompatibleKeys:
     if not isinstance(checkpoint, Mapping):
         raise TypeError(f"a state dict is a mapping, not a {type(checkpoint).__name__}")
-    entries = checkpoint if isinstance(checkpoint, dict) else dict(checkpoint)
     modules = list(paths(root, refuse_cycles=True))
     customised = _runs_user_code([module for _, module in modules])
+    # A plain load keeps no copy of the old values, so once begun it has to finish.
+    with nullcontext() if customised else uninterrupted():
+        return _load(root, modules, checkpoint, strict, assign, customised)
+
+
+def _load(
+    root: Module,
+    modules: list[tuple[str, Module]],
+    checkpoint: Mapping[str, Any],
+    strict: bool,
+    assign: bool,
+    customised: bool,
+) -> IncompatibleKeys:
+    entries = checkpoint if isinstance(checkpoint, dict) else dict(checkpoint)
     if not customised and not assign and copied_at_once(modules, entries):
         return IncompatibleKeys([], [])
 

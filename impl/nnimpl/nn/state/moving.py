@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from nnimpl.nn.core.routing import replace_tensor
 from nnimpl.nn.core.traversal import holders, own_tensors
+from nnimpl.nn.state.interrupts import uninterrupted
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import Parameter, Tensor, devices
 from nnimpl.tensors.autograd import differentiable
@@ -47,7 +48,15 @@ def _convert(
     for old, new in changed:
         if old.grad is not None and old.grad not in results:
             results[old.grad] = convert(old.grad, new.device, new.dtype)
+    _commit(slots, changed, results)
 
+
+@uninterrupted()
+def _commit(
+    slots: dict[Tensor, list[tuple[Module, str]]],
+    changed: list[tuple[Tensor, Tensor]],
+    results: dict[Tensor, Tensor],
+) -> None:
     for old, new in changed:
         gradient = None if old.grad is None else results[old.grad]
         if isinstance(old, Parameter):

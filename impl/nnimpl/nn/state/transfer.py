@@ -9,10 +9,11 @@ import numpy as np
 
 from nnimpl.nn.core.routing import replace_tensor
 from nnimpl.nn.core.traversal import holders
+from nnimpl.numbers import cast
 from nnimpl.tensors import Parameter, Tensor, UninitializedParameter
 from nnimpl.tensors.autograd import differentiable
 from nnimpl.tensors.conversion import converted, warn_if_imaginary_lost
-from nnimpl.tensors.kinds import bind
+from nnimpl.tensors.kinds import bind, has_values
 from nnimpl.tensors.slots import Snapshot, overlap, storage_key
 from nnimpl.tensors.writing import overwrite, write
 
@@ -100,7 +101,8 @@ class Transfer:
     def give(self, module: Module, name: str, key: str, source: object, assign: object) -> str:
         """Load one slot. Returns what is wrong, or ""."""
         if not isinstance(source, Tensor):
-            return f"{key!r} must be a tensor, not a {type(source).__name__}"
+            kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
+            return f"{key!r} must be an nnimpl tensor, not a {kind}"
         slot: Tensor = getattr(module, name)
         original = self._held_at_start.get((id(module), name))
         if original is None or self._successors.get(original, original) is not slot:
@@ -112,7 +114,7 @@ class Transfer:
             return f"{first_key!r} and {key!r} are one tensor, but were given different values"
         if problem := _misfit(slot, source):
             return f"{key!r} {problem}"
-        if not _has_values(source):
+        if not has_values(source):
             return ""
         return self._assign(original, key, source) if assign else self._copy(slot, key, source)
 
@@ -132,9 +134,10 @@ class Transfer:
 
     def _copy(self, slot: Tensor, key: str, source: Tensor) -> str:
         warn_if_imaginary_lost(source.dtype, slot.dtype)
-        if not _has_values(slot):
+        if not has_values(slot):
             bind(slot, converted(source, slot._storage.backend, slot.dtype, copy=True))
         elif slot._layout.flags.writeable:
+            source = _ready(slot, source) if self._deferred else source
             self._copies[slot] = _Copy(key, slot.detach(), source)
             if not self._deferred:
                 overwrite(slot, source)
@@ -152,11 +155,20 @@ class Transfer:
     def finish(self) -> None:
         if self._deferred:
             for _, target, source in self._copies.values():
-                overwrite(target, source)
+                if source.dtype is target.dtype:
+                    overwrite(target, source)
+                else:
+                    write(target, cast(source._values(), target.dtype, out=target._layout))
 
 
-def _has_values(tensor: Tensor) -> bool:
-    return not tensor.is_fake and not isinstance(tensor, UninitializedParameter)
+def _ready(slot: Tensor, source: Tensor) -> Tensor:
+    """The source in a form that `finish` can write with no new memory and no refusal."""
+    if source.dtype is not slot.dtype and all(
+        tensor.device == "cpu" and tensor.is_contiguous() for tensor in (slot, source)
+    ):
+        cast(np.empty(0, source.dtype.numpy), slot.dtype)  # raises if there is no such cast
+        return source
+    return converted(source, slot._storage.backend, slot.dtype)
 
 
 def _frozen(tensor: Tensor) -> Tensor:
@@ -178,9 +190,9 @@ def _misfit(slot: Tensor, source: Tensor) -> str:
 
 def _same_bits(first: Tensor, second: Tensor, like: Tensor | None) -> bool:
     """Whether two tensors are equal: as they are, or once cast for the slot `like`."""
-    if first.shape != second.shape or _has_values(first) != _has_values(second):
+    if first.shape != second.shape or has_values(first) != has_values(second):
         return False
-    if not _has_values(first) or first._layout is second._layout:
+    if not has_values(first) or first._layout is second._layout:
         return True
     if like is not None:
         first, second = (converted(t, like._storage.backend, like.dtype) for t in (first, second))
