@@ -70,6 +70,8 @@ class Checkpoint:
     notes: dict[str, str] = field(default_factory=dict)
     named: bool = True
     files: tuple[Path, ...] = ()
+    # A training checkpoint's other keys, such as its optimizer, when only the weights are read.
+    left_out: tuple[object, ...] = ()
 
     def names(self) -> dict[Stored, list[str]]:
         """Each tensor once, with all of its keys."""

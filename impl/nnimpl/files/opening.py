@@ -16,7 +16,7 @@ _SUFFIXES = (
     ".safetensors.index.json",
     ".safetensors",
     ".bin.index.json",
-    (".pt", ".pth", ".bin", ".npz"),
+    (".pt", ".pth", ".bin", ".ckpt", ".npz"),
 )
 # What a trainer leaves beside the weights.
 _NOT_WEIGHTS = (".", "training_args", "optimizer", "scheduler", "rng_state", "scaler", "openvino")
@@ -71,7 +71,9 @@ def choose_checkpoint(names: Iterable[str]) -> str:
             )
         if found:
             return found[0]
-    raise CheckpointError("no .safetensors, .bin, .pt, .pth or .npz file at the top of the folder")
+    raise CheckpointError(
+        "no .safetensors, .bin, .pt, .pth, .ckpt or .npz file at the top of the folder"
+    )
 
 
 @contextmanager

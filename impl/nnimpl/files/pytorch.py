@@ -34,6 +34,7 @@ class _Weights:
     def __init__(self, source: Source, mapped: bool) -> None:
         self.source, self.mapped = source, mapped
         self.touched = 0
+        self.left_out: tuple[object, ...] = ()
         self.state = self._load()
 
     def tensor(self, key: str) -> Any:
@@ -61,7 +62,8 @@ class _Weights:
             raise CheckpointError(_explain(error)) from None
         if not os.path.samestat(path.stat(), os.fstat(file.fileno())):
             raise CheckpointError(f"{path} was replaced while it was being read")
-        return _unwrap(loaded)
+        state, self.left_out = _unwrap(loaded)
+        return state
 
 
 def read(source: Source, mapped: bool) -> Checkpoint:
@@ -88,7 +90,7 @@ def read(source: Source, mapped: bool) -> Checkpoint:
     metadata = getattr(weights.state, "_metadata", None)
     if _holds_tensors(metadata):
         raise CheckpointError("not a state_dict: its _metadata holds tensors")
-    return Checkpoint(entries, metadata)
+    return Checkpoint(entries, metadata, left_out=weights.left_out)
 
 
 def _explain(error: Exception) -> str:
@@ -104,13 +106,14 @@ def _explain(error: Exception) -> str:
     return f"damaged or truncated, by PyTorch's weights_only loader: {quote(reason or error)}"
 
 
-def _unwrap(loaded: object) -> Mapping[Any, Any]:
+def _unwrap(loaded: object) -> tuple[Mapping[Any, Any], tuple[object, ...]]:
+    """The weights, and the keys beside them."""
     if not isinstance(loaded, Mapping):
         raise CheckpointError(f"not a state_dict: it holds a {type(loaded).__name__}")
     for key in WRAPPERS:
         if isinstance(inner := loaded.get(key), Mapping) and _holds_tensors(inner):
-            return inner
-    return loaded
+            return inner, tuple(other for other in loaded if other != key)
+    return loaded, ()
 
 
 def _holds_tensors(value: object, limit: int = 10**6) -> bool:

@@ -251,7 +251,7 @@ def _encoding_to_write(checkpoint: Checkpoint, tensors: dict[str, Stored]) -> En
 
 def _encode(encoding: Encoding, key: str, block: Array) -> list[Any]:
     format = encoding.format
-    words = block if block.dtype.hasobject else block.view(word_dtype(format.width))
+    words = block.view(word_dtype(format.width))
     if encoding.is_native:
         nans = words[words & format.sign_bit - 1 > format.beyond]
         if (lost := nans[nans != format.nan]).size:

@@ -1,5 +1,6 @@
 """From a checkpoint to a path, atomically."""
 
+import errno
 import os
 from pathlib import Path
 from typing import Literal
@@ -27,6 +28,8 @@ def write_checkpoint(
     if format not in _WRITERS:
         raise ValueError(f"unknown format {format!r}; the formats are {', '.join(_WRITERS)}")
     if shard_size is None:
+        if Path(path).is_dir():
+            raise IsADirectoryError(errno.EISDIR, "Name a file, or give a shard_size", str(path))
         with replacing(Path(path)) as file:
             _WRITERS[format](checkpoint, file)
     elif format != "safetensors" or shard_size < 1:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnimpl.numbers.formats import FloatFormat, as_format, checked_words, word_dtype
+from nnimpl.numbers.formats import MAX_WIDTH, FloatFormat, as_format, checked_words, word_dtype
 
 _NATIVE_TAGS = {"float64": "torchlean_state_bits_v1", "float32": "torchlean_state_float32_bits_v1"}
 _COMPLEX_PREFIX = "torchlean_state_complex_v1("
@@ -111,5 +111,9 @@ def from_tag(tag: object) -> Encoding:
         if tag == known:
             return native(name)
     if match := _CONFIGURED_TAG.fullmatch(tag):
+        if (width := 1 + int(match[1]) + int(match[2])) > MAX_WIDTH:
+            raise ValueError(
+                f"the tag's words have {width} bits, and nnimpl holds at most {MAX_WIDTH} bits"
+            )
         return configured(FloatFormat(int(match[1]), int(match[2]), int(match[3]), match[4]))
     raise ValueError(f"unknown format tag {tag[:100]!r}")

@@ -170,7 +170,7 @@ def _show(values: Array, at: int, scalar: Scalar) -> str:
     one = values[at : at + 1]
     if isinstance(scalar, DType) and not scalar.is_floating_point:
         return str(one.item())
-    word = int(one[0] if one.dtype.kind in "uO" else one.view(f"u{one.itemsize}")[0])
+    word = int(one.view(f"u{one.itemsize}")[0])
     if not widened(scalar):
         return f"{word:#x}"
     return f"{recast(one, scalar, float64).item()!r} ({word:#x})"

@@ -1,4 +1,4 @@
-"""Where `convert` writes, in which format, and what it must not write over."""
+"""Where the commands write, in which format, and what they must not write over."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from nncheck.errors import CannotRun
+from nncheck.reports.files import require_writable
 from nnimpl.files import shards
 from nnimpl.files.writing import FileFormat
 
@@ -14,7 +15,7 @@ DEFAULT_SHARD_SIZE = 5 * 10**9
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
 _BY_SUFFIX: dict[str, FileFormat] = {".json": "torchlean-json", ".tlsf32b": "torchlean-stream"}
 # A safetensors file under one of these names would mislead the next program to open it.
-_READ_ONLY = (".pt", ".pth", ".bin", ".ckpt", ".npz", ".gguf", ".onnx")
+_READ_ONLY = (".pt", ".pth", ".bin", ".ckpt", ".npz", ".npy", ".h5", ".pkl", ".gguf", ".onnx")
 
 
 @dataclass(frozen=True)
@@ -29,25 +30,35 @@ class Destination:
         return [self.path] if os.path.lexists(self.path) else []
 
 
+def require_reports(*paths: Path | None) -> None:
+    """A report replaces its file, and `--html *.safetensors` would hand it a checkpoint."""
+    reports = [path for path in paths if path]
+    require_writable(*reports)
+    for path in reports:
+        if path.name.lower().endswith((*_READ_ONLY, ".safetensors", ".tlsf32b", ".index.json")):
+            raise CannotRun(f"{path} is named like a checkpoint; give the report another name")
+    if len({os.path.realpath(path) for path in reports}) < len(reports):
+        raise CannotRun("each report needs a file of its own")
+
+
 def parse_destination(text: str, format: str | None, shard_size: str | None) -> Destination:
     path = Path(text)
+    suffix = path.suffix.lower()
     if "://" in text or not text:
         raise CannotRun(f"the output must be a local file or folder, not {text!r}")
     if path.name.endswith(".index.json"):
         raise CannotRun(f"to write shards, name their folder instead of {path.name}")
-    if format is None and path.suffix in _READ_ONLY:
-        raise CannotRun(
-            f"{path.suffix} files are not written; name a .safetensors file or a --format"
-        )
+    if format is None and suffix in _READ_ONLY:
+        raise CannotRun(f"{suffix} files are not written; name a .safetensors file or a --format")
     chosen = next((known for known in get_args(FileFormat) if known == format), None)
     if format and not chosen:
         raise CannotRun(f"unknown format {format}; use {', '.join(get_args(FileFormat))}")
-    chosen = chosen or _BY_SUFFIX.get(path.suffix, "safetensors")
+    chosen = chosen or _BY_SUFFIX.get(suffix, "safetensors")
     if not (shard_size or text.endswith("/") or path.is_dir()):
         return Destination(path, chosen, None)
     if chosen != "safetensors":
         raise CannotRun(f"{chosen} is one file; it has no folder and no shards")
-    if not path.is_dir() and (path.exists() or path.suffix == ".safetensors"):
+    if not path.is_dir() and (path.exists() or suffix == ".safetensors"):
         raise CannotRun(f"shards go in a folder, and {path} names a file")
     return Destination(path, chosen, _bytes(shard_size) if shard_size else DEFAULT_SHARD_SIZE)
 

@@ -2,12 +2,15 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from nncheck.errors import CannotRun
+from nncheck.reports.terminal import printable
 from nnimpl.files import Checkpoint, CheckpointError, open_checkpoint
+from nnimpl.files.checkpoint import quote
 from nnimpl.files.opening import choose_checkpoint
 from nnimpl.files.reading import parse_json
 from nnimpl.files.shards import weight_map
@@ -22,6 +25,11 @@ def opened(location: str) -> Iterator[Checkpoint]:
     try:
         path = download(location) if location.startswith(HUB) else Path(location)
         with open_checkpoint(path) as checkpoint:
+            if checkpoint.left_out:
+                unread = (
+                    f"{location}: only the weights are read, not {quote([*checkpoint.left_out])}"
+                )
+                print(f"nnspec: warning: {printable(unread)}", file=sys.stderr)
             yield checkpoint
     except CheckpointError as error:
         raise CannotRun(str(error)) from None

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.files import require_writable, write_json, write_text
+from nncheck.reports.files import write_json, write_text
 
 
 def audit(
@@ -19,12 +19,13 @@ def audit(
 ) -> None:
     """Count the values that a cast would change, turn to zero or overflow."""
     from nncheck.checkpoints.auditing import audit_checkpoint
+    from nncheck.checkpoints.destinations import require_reports
     from nncheck.checkpoints.locations import opened, require_apart
     from nncheck.checkpoints.losses import parse_target, range_of
 
     target = parse_target(to)
     range_of(target)
-    require_writable(json, html)
+    require_reports(json, html)
     with opened(file) as checkpoint:
         require_apart(checkpoint, json, html)
         report = audit_checkpoint(file, checkpoint, target)

@@ -40,6 +40,8 @@ def convert(
 
     if to is not None:
         parse_target(to)  # A typo is refused before any download.
+    elif saturate:
+        raise CannotRun("--saturate needs --to, since only a cast can overflow")
     destination = parse_destination(output, format, shard_size)
     replaced = destination.replaced()
     if replaced and not force:

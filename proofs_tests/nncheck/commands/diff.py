@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import write_json
 
 
 def diff(
@@ -18,9 +18,10 @@ def diff(
 ) -> None:
     """Compare keys, shapes, dtypes and bits, and say how B was rounded. Exit 1 if they differ."""
     from nncheck.checkpoints.comparing import compare
+    from nncheck.checkpoints.destinations import require_reports
     from nncheck.checkpoints.locations import opened, require_apart
 
-    require_writable(json)
+    require_reports(json)
     with opened(a) as first, opened(b) as second:
         require_apart(first, json)
         require_apart(second, json)

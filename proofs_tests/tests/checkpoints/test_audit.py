@@ -141,3 +141,19 @@ def test_bad_input_gets_one_line_and_status_2(line, cause, nnspec, write):
     result = nnspec(f"audit {line}")
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert cause in result.err
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        ("audit --html a.safetensors b.safetensors --to half", "named like a checkpoint"),
+        ("diff --json a.safetensors b.safetensors b.safetensors", "named like a checkpoint"),
+        ("audit b.safetensors --to half --json r --html ./r", "a file of its own"),
+    ],
+)
+def test_a_report_replaces_no_checkpoint_and_no_other_report(line, cause, nnspec, write):
+    write("a.safetensors", {"w": [1.0]})
+    write("b.safetensors", {"w": [2.0]})
+    ran = nnspec(line)
+    assert ran.status == 2 and cause in ran.err
+    assert nnimpl.load("a.safetensors")["w"].item() == 1

@@ -172,3 +172,26 @@ def test_the_commands_hold_less_than_one_large_tensor(line, nnspec, write):
         assert tracemalloc.get_traced_memory()[1] < os.path.getsize("in") / 2
     finally:
         tracemalloc.stop()
+
+
+def test_what_a_training_checkpoint_holds_beside_its_weights_is_named(nnspec):
+    import torch
+
+    os.mkdir("run")
+    torch.save({"state_dict": {"w": torch.ones(1)}, "ema": {"w": torch.ones(1)}}, "run/last.ckpt")
+    ran = nnspec("convert run out.safetensors")
+    assert ran.status == 0 and "only the weights are read, not ['ema']" in ran.err
+
+
+@pytest.mark.parametrize(
+    "rest, cause",
+    [
+        ("out.PT", "not written"),
+        ("out.safetensors --saturate", "needs --to"),
+        ("out.json --to torchlean_state_binary_15_112_16383_ieee_v1", "words have 128 bits"),
+    ],
+)
+def test_a_request_that_cannot_be_met_writes_nothing(rest, cause, nnspec, write):
+    write("in.safetensors", {"w": [1.0]})
+    ran = nnspec(f"convert in.safetensors {rest}")
+    assert ran.status == 2 and cause in ran.err and os.listdir() == ["in.safetensors"]

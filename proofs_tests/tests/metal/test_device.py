@@ -142,3 +142,14 @@ def test_a_training_step_brings_no_floats_back_to_numpy(monkeypatch):
         optimizer.step()
     assert fetched == {nnimpl.int64}  # indices, whose bounds MLX does not check
     assert model[0].weight.tolist() != before
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float4_e2m1fn", "complex64", "bool"])
+def test_views_on_the_device_are_saved_as_on_the_cpu(dtype, tmp_path):
+    for device in ("cpu", "metal"):
+        x = nnimpl.arange(12.0).reshape(3, 4).to(device, DTYPES[dtype])
+        views = [x, x.detach(), x.T, x[1, 1], x[:0], x[:, 1], x[:1].expand(2, 4)]
+        nnimpl.save({str(n): view for n, view in enumerate(views)}, tmp_path / device)
+    assert (tmp_path / "metal").read_bytes() == (tmp_path / "cpu").read_bytes()
+    loaded = nnimpl.load(tmp_path / "metal")
+    assert loaded["0"] is loaded["1"] and loaded["2"].tolist() == x.T.tolist()
