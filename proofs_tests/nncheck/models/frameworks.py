@@ -11,7 +11,7 @@ import nnimpl
 from nncheck.errors import CannotRun
 from nnimpl.files.checkpoint import Array
 from nnimpl.numbers.dtypes import DTYPES
-from nnimpl.tensors import UninitializedParameter
+from nnimpl.tensors.kinds import has_values
 
 
 class Framework:
@@ -23,7 +23,7 @@ class Framework:
         self.package: Any = package
 
     def has_values(self, tensor: Any) -> bool:
-        return not (tensor.is_fake or isinstance(tensor, UninitializedParameter))
+        return has_values(tensor)
 
     def values(self, tensor: Any) -> Array:
         """A copy, bit for bit."""

@@ -9,8 +9,8 @@ from nncheck.errors import CannotRun
 from nncheck.models import structure
 from nncheck.models.findings import Finding, Report
 from nncheck.models.frameworks import Framework, framework_of
-from nncheck.models.laws import LAWS, Subject, difference, shared_between
-from nncheck.models.trees import bare_twin, filled_slots, slots
+from nncheck.models.laws import LAWS, Subject, difference, holds_values, shared_between
+from nncheck.models.trees import bare_twin, filled_slots, slots, walk
 from nncheck.reports.terminal import progress
 
 _STRUCTURE = ["cycles", "hidden-layers", "hidden-tensors", "shared-storage"]
@@ -35,17 +35,30 @@ def inspect_model(factory: Callable[[], Any], run: Callable[[Any], object] | Non
         build = partial(_call, "the factory", factory)
         model, other = build(), build()
         framework = framework_of(model)
+        for path, module, _ in walk(model):
+            if not hasattr(module, "training"):
+                owner = f"{path or 'the model'} ({type(module).__name__})"
+                raise CannotRun(f"{owner} never called super().__init__()")
         names = type(model).__name__, framework.name
         if cycles := list(structure.cycles(model)):
             return Report(*names, ["cycles"], cycles, [], ["a cycle stops the other checks"])
         subject = Subject(framework, build, _constants(framework, model, other), run)
-        notes = list(_notes(subject, model, other))
+        notes = list(_notes(framework, model, other))
+        with framework.package.no_grad():
+            has_output = run and holds_values(framework, _call("running the model", run, other))
+        if run and not has_output:
+            notes.append("no outputs were compared: the function returned no tensor or number")
+        filled = filled_slots(framework, other)
+        if empty := [path for path in slots(framework, other) if path not in filled]:
+            notes.append(
+                f"lazy or without storage, so their values were not checked: {_some(empty)}"
+            )
         faults = [
             *structure.hidden(framework, model, build),
             *structure.shared_storage(framework, model),
         ]
-        del model, other
-        laws = [law for law in LAWS if run or law != "outputs"]
+        del model, other, module, filled
+        laws = [law for law in LAWS if has_output or law != "outputs"]
         ours, theirs = _run_laws(subject, laws)
         return Report(*names, _STRUCTURE + laws, faults + ours, theirs, notes)
 
@@ -53,7 +66,7 @@ def inspect_model(factory: Callable[[], Any], run: Callable[[Any], object] | Non
 def _call(what: str, function: Callable[..., Any], *arguments: object) -> Any:
     try:
         return function(*arguments)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CannotRun(f"{what} raised {type(error).__name__}: {error}") from error
 
 
@@ -86,8 +99,7 @@ def _constants(framework: Framework, model: Any, other: Any) -> frozenset[str]:
     return frozenset(shared)
 
 
-def _notes(subject: Subject, model: Any, other: Any) -> Iterator[str]:
-    framework = subject.framework
+def _notes(framework: Framework, model: Any, other: Any) -> Iterator[str]:
     found, others = filled_slots(framework, model), filled_slots(framework, other)
     if functions := structure.hidden_functions(framework, model):
         yield f"hidden layers with no tensors and no training mode to lose: {_some(functions)}"
@@ -100,12 +112,6 @@ def _notes(subject: Subject, model: Any, other: Any) -> Iterator[str]:
     ]
     if unsaved:
         yield f"not saved, yet different in each new instance: {_some(unsaved)}"
-    if subject.run:
-        with framework.package.no_grad():
-            _call("running the model", subject.run, other)
-    filled = filled_slots(framework, other)
-    if empty := [path for path in slots(framework, other) if path not in filled]:
-        yield f"lazy or without storage, so their values were not checked: {_some(empty)}"
 
 
 def _some(paths: list[str]) -> str:

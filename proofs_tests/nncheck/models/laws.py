@@ -4,9 +4,10 @@ import copy
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from nnimpl.numbers.dtypes import as_dtype
 
 # A path, and what is wrong there.
 Problems = Iterator[tuple[str, str]]
+_Plain = str | bytes | int | float | complex
 
 
 @dataclass(frozen=True)
@@ -198,12 +200,31 @@ def outputs(subject: Subject) -> Problems:
         yield "", f"the output {how} after a load into a fresh instance: some state is not saved"
 
 
+def _opened(value: Any) -> Any:
+    """A record as the mapping of its fields. Anything else as it is."""
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if is_dataclass(value) and not isinstance(value, Mapping | type):
+        return {field.name: getattr(value, field.name, None) for field in fields(value)}
+    return value
+
+
+def holds_values(framework: Framework, output: Any) -> bool:
+    """Whether there is anything in an output that `_first_difference` compares."""
+    output = _opened(output)
+    if isinstance(output, Mapping | list | tuple):
+        parts = output.values() if isinstance(output, Mapping) else output
+        return any(holds_values(framework, part) for part in parts)
+    return isinstance(output, framework.package.Tensor | np.ndarray | np.generic | _Plain)
+
+
 def _first_difference(framework: Framework, expected: Any, found: Any) -> str:
     tensor = framework.package.Tensor
     if isinstance(expected, tensor) and isinstance(found, tensor):
         return difference(framework.values(expected), framework.values(found))
     if type(expected) is not type(found):
         return f"is a {type(found).__name__}, not a {type(expected).__name__}"
+    expected, found = _opened(expected), _opened(found)
     if isinstance(expected, Mapping):
         expected, found = list(expected.items()), list(found.items())
     if isinstance(expected, list | tuple):
@@ -213,7 +234,7 @@ def _first_difference(framework: Framework, expected: Any, found: Any) -> str:
         return next(filter(None, parts), "")
     if isinstance(expected, np.ndarray | np.generic):
         return "" if expected.tobytes() == found.tobytes() else "differs"
-    plain = isinstance(expected, str | bytes | int | float | complex)
+    plain = isinstance(expected, _Plain)
     return f"has {found!r} for {expected!r}" if plain and repr(expected) != repr(found) else ""
 
 

@@ -5,6 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -109,14 +110,15 @@ def _moved_by_overrides(
 def _unregistered(framework: Framework, model: Any) -> dict[str, Any]:
     """Modules and tensors that only plain attributes reach."""
     kinds = (framework.package.nn.Module, framework.package.Tensor)
-    machinery = vars(framework.package.nn.Module()).keys()
+    machinery = dir(framework.package.nn.Module())
     modules = [(path, module) for path, module, _ in walk(model)]
     seen = {id(module) for _, module in modules}
     seen |= {id(slot.tensor) for slot in slots(framework, model).values()}
     pending: deque[tuple[str, Any]] = deque()
     for path, module in modules:
         known = {*machinery, *own_slots(framework, module), *derived_tensors(framework, module)}
-        pending += [(joined(path, n), value) for n, value in vars(module).items() if n not in known]
+        attributes = _class_attributes(module, kinds) | vars(module)
+        pending += [(joined(path, n), value) for n, value in attributes.items() if n not in known]
     found = {}
     while pending:
         path, value = pending.popleft()
@@ -129,7 +131,19 @@ def _unregistered(framework: Framework, model: Any) -> dict[str, Any]:
     return found
 
 
+def _class_attributes(module: Any, kinds: tuple[type, ...]) -> dict[str, Any]:
+    """What a module's classes hold, which all instances share, and what is in its `__slots__`."""
+    return {
+        name: _bound(value, module)
+        for ancestor in reversed(type(module).__mro__)
+        for name, value in vars(ancestor).items()
+        if inspect.ismemberdescriptor(value) or isinstance(value, (*kinds, list, tuple, dict))
+    }
+
+
 def _contents(path: str, value: object) -> list[tuple[str, Any]]:
+    if isinstance(value, partial):
+        return [(f"{path}.{name}", getattr(value, name)) for name in ("func", "args", "keywords")]
     if isinstance(value, dict):
         return [(f"{path}[{key!r}]", item) for key, item in value.items() if _may_hold(item)]
     if isinstance(value, list | tuple | set | frozenset | deque):

@@ -1,4 +1,6 @@
 import dataclasses
+import functools
+import itertools
 import json
 import logging
 import random
@@ -266,3 +268,44 @@ def test_the_command_finds_a_model_in_the_current_folder(tmp_path):
     result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 1 and "FAIL  hidden-layers  layers[0]" in result.stdout
     assert json.loads((tmp_path / "out.json").read_text())["faults"][0]["path"] == "layers[0]"
+
+
+def test_what_a_class_its_slots_or_a_partial_hide_is_found(fw):
+    def setup(self):
+        self.kept = [fw.nn.Linear(1, 1)]
+        self.project = functools.partial(fw.nn.functional.linear, weight=fw.ones(1, 1))
+
+    factory = model_class(fw, setup, shared=fw.nn.Linear(1, 1), __slots__=("kept",))
+    assert sorted(faults(factory)) == [
+        ("hidden-layers", "kept[0]"),
+        ("hidden-layers", "shared"),
+        ("hidden-tensors", "project.keywords['weight']"),
+    ]
+
+
+def test_an_output_in_a_dataclass_is_compared_and_no_output_is_no_check(fw):
+    output = dataclasses.make_dataclass("Output", ["y"])
+    gains = itertools.count(1)
+    factory = model_class(
+        fw, lambda self: setattr(self, "gain", next(gains)), forward=lambda m, x: output(x * m.gain)
+    )
+    assert faults(factory, feed(fw)) == [("outputs", "")]
+    report = inspect_model(factory, lambda model: None)
+    assert "outputs" not in report.checks and "no outputs were compared" in report.notes[0]
+
+
+def test_a_factory_that_exits_or_skips_module_init_is_no_pass(fw):
+    with pytest.raises(CannotRun, match="SystemExit"):
+        check_model(lambda: sys.exit(0))
+    unready = type("Unready", (fw.nn.Module,), {"__init__": lambda self: None})
+    with pytest.raises(CannotRun, match=r"0 \(Unready\) never called super"):
+        check_model(lambda: fw.nn.Sequential(unready()))
+
+
+def test_a_path_names_that_file_whatever_else_has_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "json.py").write_text(f"def build(): return {folder!r}")
+    found = [import_callable(f"{tmp_path / folder}/json.py:build") for folder in "aba"]
+    assert [build() for build in found] == [*"aba"] and found[0] is found[2]
