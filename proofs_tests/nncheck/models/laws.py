@@ -24,6 +24,7 @@ from nnimpl.numbers.dtypes import as_dtype
 
 # A path, and what is wrong there.
 Problems = Iterator[tuple[str, str]]
+_WITHOUT_FLOAT64 = {"metal", "mps"}
 _Plain = str | bytes | int | float | complex
 
 
@@ -148,7 +149,9 @@ def round_trip(subject: Subject, assign: bool = False, file: bool = False) -> Pr
 
 def casts(subject: Subject) -> Problems:
     framework, model = subject.framework, subject.trained()
-    for name in ("float64", "float16", "bfloat16"):
+    devices = {slot.tensor.device.type for slot in slots(framework, model).values()}
+    wide = "float32" if devices & _WITHOUT_FLOAT64 else "float64"
+    for name in (wide, "float16", "bfloat16"):
         before, after = slots(framework, model), f"to({name})"
         expected = {
             path: nnimpl.cast(values, name) if follows_casts(as_dtype(values.dtype)) else values

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import nnimpl
+import nnmetal
 from nncheck.errors import CannotRun
 from nncheck.models import check_model, inspect_model
 from nncheck.models.importing import import_callable
@@ -300,6 +301,12 @@ def test_a_factory_that_exits_or_skips_module_init_is_no_pass(fw):
     unready = type("Unready", (fw.nn.Module,), {"__init__": lambda self: None})
     with pytest.raises(CannotRun, match=r"0 \(Unready\) never called super"):
         check_model(lambda: fw.nn.Sequential(unready()))
+
+
+def test_a_model_on_metal_is_cast_only_to_dtypes_that_the_device_has():
+    nnmetal.start_anywhere()
+    report = check_model(lambda: nnimpl.nn.Linear(2, 2).metal())
+    assert not report.framework_faults
 
 
 def test_a_path_names_that_file_whatever_else_has_its_name(tmp_path, monkeypatch):
