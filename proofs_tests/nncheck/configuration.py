@@ -1,5 +1,6 @@
 """The settings of a check: flags first, then `[tool.nnspec]` in the folder's pyproject.toml."""
 
+import math
 import tomllib
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -77,6 +78,8 @@ def _read_table(path: Path) -> dict[str, Any]:
     table, keys = tools["nnspec"], [field.name for field in fields(Configuration)]
     try:
         require_valid(table, SCHEMA)
+        if math.isnan(table.get("timeout", 0)):  # which no bound of a schema refuses
+            raise CannotRun("timeout is not a number")
         for key in sorted(table.keys() - set(keys)):
             near = get_close_matches(key.lower(), keys, 1)
             advice = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(keys)}"

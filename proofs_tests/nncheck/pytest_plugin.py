@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 MARKER = (
-    "nnspec(backend, **settings): one test for each clause, which the test takes as `clause`; "
+    "nnspec(backend, **settings): one test for each clause, which it takes as `nnspec_clause`; "
     "the settings are those of [tool.nnspec]"
 )
 _MAIN = "from nncheck.cli import main; main()"
@@ -40,13 +40,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             clauses = selected(_settings(marker, metafunc.config).selection)
         except (CannotRun, TypeError) as error:
             pytest.fail(f"nnspec: {error}", pytrace=False)
-        metafunc.fixturenames.append("_nnspec_report")
-        metafunc.parametrize("clause", clauses, ids=[clause.id for clause in clauses])
+        metafunc.parametrize("nnspec_clause", [clause.id for clause in clauses], indirect=True)
 
 
 @pytest.fixture
-def _nnspec_report(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Any:
-    """The check runs once for all clauses: the first to come runs it, and the others wait."""
+def nnspec_clause(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Any:
+    """A clause's entry in the JSON report. The first test to come runs the check for all."""
     import fcntl
 
     marker, config = request.node.get_closest_marker("nnspec"), request.config
@@ -61,7 +60,8 @@ def _nnspec_report(request: pytest.FixtureRequest, tmp_path_factory: pytest.Temp
     report = json.loads(path.read_bytes())
     if isinstance(report, str):
         pytest.fail(report, pytrace=False)
-    return report
+    entry = next((clause for clause in report["clauses"] if clause["id"] == request.param), None)
+    return entry or pytest.skip("the backend has one device only")
 
 
 def _run_check(settings: Any, root: Path, cache: Path) -> Any:
@@ -88,18 +88,14 @@ def _run_check(settings: Any, root: Path, cache: Path) -> Any:
 
 def pytest_runtest_call(item: pytest.Item) -> None:
     """The verdict comes before the test's own body, which may be empty."""
-    arguments = getattr(item, "funcargs", {})
-    if "_nnspec_report" not in arguments:
+    if not (isinstance(item, pytest.Function) and item.get_closest_marker("nnspec")):
         return
     from nncheck.reports.junit import explanation, summary
 
-    clause = arguments["clause"]
-    entry = next((c for c in arguments["_nnspec_report"]["clauses"] if c["id"] == clause.id), None)
-    if entry is None:
-        pytest.skip("the backend has one device only")
+    entry: Any = item.funcargs["nnspec_clause"]
     if entry["verdict"] == "unsupported":
         pytest.skip(summary(entry))
     if entry["verdict"] == "known":
         pytest.xfail(summary(entry))
     if entry["verdict"] != "pass":
-        pytest.fail(f"{clause.rule}\n\n{explanation(entry)}", pytrace=False)
+        pytest.fail(explanation(entry), pytrace=False)

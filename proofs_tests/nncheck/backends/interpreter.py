@@ -84,7 +84,7 @@ class Interpreter:
     def exists(self, source: str) -> bool:
         try:
             self.evaluate(source)
-        except AttributeError:
+        except Exception:
             return False
         return True
 
@@ -156,7 +156,7 @@ class Interpreter:
         for registry in REGISTRIES:
             members = self.view[registry](x)
             facts[registry] = [[name, value(member)] for name, member in members.items()]
-            names.update(members)
+            names.update(name for name in members if isinstance(name, str))
         for name in names:
             if (found := getattr(x, name, _ABSENT)) is not _ABSENT:
                 reads[name] = value(found)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from nncheck.backends.adapter import Adapter
+from nncheck.errors import CannotRun
 from nnspec.machine import operations as ops
 
 DEFINITIONS = """
@@ -72,15 +73,21 @@ class Mlx(Adapter):
     )
     # Being frozen belongs to a name and not to an array, and values cannot be tied.
     without = frozenset(
-        {"type.integer-with-grad", "load.assign-keeps-requires-grad", "load.tie-conflict"}
+        {"type.integer-with-grad", "load.assign-keeps-requires-grad"}
+        | {"load.tie-conflict", "load.keeps-ties"}
     )
     # `load_weights` returns the module, and `set_dtype` nothing.
     no_result = frozenset({"load", "to", "type"})
     # These would pass only because MLX has nothing that could break them.
     unjudged = frozenset(
         {"load.reports-keys", "state.detaches", "to.keeps-parameters", "route.method-name"}
-        | {"load.keeps-ties", "copy.keeps-ties"}
+        | {"copy.keeps-ties"}
     )
+
+    def __init__(self, device: str | None = None) -> None:
+        if device not in (None, "cpu"):
+            raise CannotRun("the mlx backend runs on MLX's CPU only")
+        super().__init__()
 
     def phrased(self, op: ops.Op) -> ops.Op:
         """A load always puts the given arrays in their slots."""

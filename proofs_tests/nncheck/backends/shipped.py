@@ -4,6 +4,7 @@ Each declares what it lacks, so a feature that goes missing is a failure, not `u
 """
 
 import os
+from importlib.metadata import version
 from typing import ClassVar
 
 from nncheck.backends import capabilities as known
@@ -22,6 +23,7 @@ class Numpy(Adapter):
     def __init__(self, device: str | None = None) -> None:
         if device not in (None, self.device):
             raise CannotRun(f"the numpy backend has no device {device!r}; try nnspec check metal")
+        self.title = f"nnimpl {version('nnspec')}"
         super().__init__()
 
 

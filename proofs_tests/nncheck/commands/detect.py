@@ -21,15 +21,15 @@ def detect(
     from nncheck.errors import CannotRun
     from nncheck.running.dispatch import introduce
     from nncheck.surveying import choices
-    from nnspec.profiles import CHOICES, PROFILES
+    from nnspec.profiles import PROFILES
 
     require_writable(json)
     setting = options.setting_for(options.target_for(backend, device, python, exec), None, timeout)
     description = introduce(setting).description
-    found = [choices.detect(setting, choice) for choice in CHOICES]
+    found = choices.detect(setting)
     if all(one.taken == "unsupported" for one in found):
         raise CannotRun(f"{description} can run the program of no choice")
-    taken = {one.choice.name: one.taken for one in found if isinstance(one.taken, bool)}
+    taken = choices.options_taken(found)
     fitting = [name for name, one in PROFILES.items() if taken.items() <= vars(one).items()]
     odd = [one for one in found if one.taken in ("neither", "error")]
 

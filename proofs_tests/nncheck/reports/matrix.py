@@ -32,9 +32,9 @@ class Column:
 
 
 def _grouped(findings: list[Json]) -> list[tuple[Json, list[str]]]:
-    """One fault in many casts is shown once, with the other pairs of formats."""
+    """One fault in many casts is shown once, by its shortest script, with the other pairs."""
     alike: dict[object, list[Json]] = {}
-    for finding in findings:
+    for finding in sorted(findings, key=lambda f: (f["verdict"] == "known", len(reproduction(f)))):
         alike.setdefault((finding["verdict"], finding["wrong"]), []).append(finding)
     return [(first, [finding["where"] for finding in rest]) for first, *rest in alike.values()]
 

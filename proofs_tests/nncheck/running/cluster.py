@@ -31,9 +31,12 @@ def cluster(address: str) -> Iterator[Cluster]:
     """Leaving it cancels the jobs that are left, and ends this run's sandboxes on the workers."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import parse_address, registry
     except ImportError:
         raise CannotRun("--scheduler needs Dask: install nnspec with its `dask` extra") from None
     try:
+        # A client that is given an unknown scheme hangs as it closes.
+        registry.get_backend(parse_address(address)[0])
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise CannotRun(f"cannot reach a Dask scheduler at {address}: {error}") from None

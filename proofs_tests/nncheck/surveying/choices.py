@@ -11,9 +11,9 @@ from nncheck.running.dispatch import Setting, ask
 from nncheck.running.jobs import runnable
 from nncheck.running.sandbox import Crash
 from nnspec.machine.operations import Cast
-from nnspec.profiles import Choice
+from nnspec.profiles import CHOICES, Choice
 
-# The clause whose witness does it. It must not depend on any other choice.
+# The clause whose witness does it. It may depend on earlier choices only.
 WITNESS_OF = {
     "guards_parameters": "route.module-onto-parameter",
     "guards_registered_names": "route.value-onto-registered",
@@ -52,11 +52,12 @@ class Detected:
 @dataclass
 class _Detect:
     choice: Choice
+    earlier: dict[str, bool]
 
     def run(self, judge: Judge) -> Detected:
         own, fitting, wrongs = judge.profile, [], []
         for option in (False, True):
-            field: Any = {self.choice.name: option}
+            field: Any = self.earlier | {self.choice.name: option}
             judge.profile = replace(own, **field)
             traced = runnable(judge, program_for(self.choice, judge.backend.device))
             if traced is None:
@@ -74,9 +75,15 @@ class _Detect:
         return Detected(self.choice, fitting[0] if len(fitting) == 1 else "unsupported")
 
 
-def detect(setting: Setting, choice: Choice) -> Detected:
-    try:
-        detected: Detected = ask(setting, _Detect(choice))
-    except Crash as crash:
-        return Detected(choice, "error", crash.cause)
-    return detected
+def options_taken(found: list[Detected]) -> dict[str, bool]:
+    return {one.choice.name: one.taken for one in found if isinstance(one.taken, bool)}
+
+
+def detect(setting: Setting) -> list[Detected]:
+    found: list[Detected] = []
+    for choice in CHOICES:
+        try:
+            found.append(ask(setting, _Detect(choice, options_taken(found))))
+        except Crash as crash:
+            found.append(Detected(choice, "error", crash.cause))
+    return found

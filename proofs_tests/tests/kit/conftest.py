@@ -1,0 +1,38 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture
+def bricks(tmp_path):
+    """The framework and the adapter of docs/backends.md, in the scratch folder."""
+    page = (ROOT / "docs/backends.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"^cat > (bricks\w*\.py) <<'END'\n(.*?)^END$", page, re.M | re.S):
+        (tmp_path / name).write_text(text)
+    return "bricks_adapter:Bricks"
+
+
+@pytest.fixture
+def quick(nnspec):
+    """A check without generated programs, unless the line gives a duration: (ran, clauses)."""
+
+    def run(line):
+        ran = nnspec(f"check --jobs 1 --duration 0.000001 --json report.json {line}")
+        assert Path("report.json").exists(), ran.err
+        return ran, {c["id"]: c for c in json.loads(Path("report.json").read_text())["clauses"]}
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def javascript():
+    return f"node '{ROOT}/docs/examples/javascript/backend.mjs'"
