@@ -1,39 +1,50 @@
 """Drawing whole programs with Hypothesis."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from random import Random
 
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from nncheck.programs import phrases, scalar_phrases
+from nncheck.programs import scalar_phrases
 from nncheck.programs.building import Abilities, Builder
-from nncheck.programs.phrases import Phrase
+from nncheck.programs.phrases import calls, checkpoints, init, tensors, trees
 from nncheck.programs.settings import hypothesis_settings
 from nncheck.programs.tracing import Trace
 from nnspec.profiles import Profile
 
+Phrase = Callable[[Builder], object]
+
 BUILDING: tuple[Phrase, ...] = (
-    *[phrases.add_parameter, phrases.add_buffer, phrases.add_child] * 3,
-    phrases.add_chain,
+    *[trees.add_parameter, trees.add_buffer, trees.add_child] * 3,
+    trees.add_chain,
+    trees.add_tie,
+    trees.add_gap,
 )
 # Each program draws on a few of these themes only, so that rare features meet often. A theme is
 # named after the topics whose clauses it is there to reach.
 THEMES: dict[str, tuple[Phrase, ...]] = {
-    "route register": (phrases.assign, phrases.register, phrases.read_or_delete),
-    "walk": (phrases.walk, phrases.walk, phrases.look_up),
-    "state": (phrases.save, phrases.save, phrases.assign),
-    "load": (phrases.load, phrases.load, phrases.load_plain_dict),
-    "load state": (phrases.load, phrases.load_with_hooks),
-    "file": (phrases.through_file,),
-    "to type": (phrases.convert,),
-    "to device": (phrases.convert, phrases.touch_tensor),
-    "mode repr": (phrases.change_mode,),
-    "grad tensor": (phrases.differentiate, phrases.differentiate, phrases.touch_tensor),
-    "hook call": (phrases.call,),
-    "lazy": (phrases.use_lazy,),
-    "copy": (phrases.copy,),
-    "init": (phrases.initialise,),
+    "route register": (trees.assign, trees.register, trees.read_or_delete),
+    "walk": (*[trees.walk] * 5, trees.look_up, trees.look_up, trees.share_a_child),
+    "state": (checkpoints.save, checkpoints.save, trees.assign),
+    "load": (
+        checkpoints.load,
+        checkpoints.load,
+        checkpoints.load_new_values,
+        checkpoints.load_into_tie,
+        checkpoints.load_a_near_fit,
+        checkpoints.load_plain_dict,
+    ),
+    "load state": (checkpoints.load, checkpoints.load_new_values, *[calls.load_with_hooks] * 2),
+    "file": (checkpoints.through_file,),
+    "to type": (tensors.convert,),
+    "to device": (tensors.convert, tensors.touch_tensor),
+    "mode repr": (tensors.change_mode,),
+    "grad tensor": (tensors.differentiate, checkpoints.between_steps, tensors.touch_tensor),
+    "hook call": (calls.call,),
+    "lazy": (calls.use_lazy,),
+    "copy": (checkpoints.copy,),
+    "init": (init.initialise, init.initialise, init.fill_at_an_edge),
     "cast": (scalar_phrases.cast,),
     "encoding container": (
         scalar_phrases.encode_or_decode,
@@ -75,6 +86,8 @@ def _build(
     if "init" in themes and backend.supports("storage-free"):
         builder.storage_free = dice.choice((0.5, 0.9))
     opening = dice.randrange(2, 7)
+    if builder.chance(0.16):  # before other phrases take up the room for modules
+        trees.add_chain(builder)
     for position, draw in enumerate(draws):
         if len(builder.ops) >= MOST_STEPS:
             break

@@ -25,6 +25,7 @@ from nnspec.scalars import is_tensor_cast, scalar_type
 SOURCES = tuple(name for name, format in NAMED.items() if coordinate_format(format).width <= 64)
 TARGETS = tuple(name for name in SOURCES if name != "float8_e8m0fnu")
 FLOATS = tuple(name for name in SOURCES if isinstance(NAMED[name], FloatFormat))
+PAIRS = ("complex64", "complex128")
 NOT_WORDS: tuple[object, ...] = (-1, 1.0, 0.5, True, None, "1", [], [1], [1, 2, 3], {})
 
 
@@ -50,7 +51,9 @@ def cast(b: Builder) -> None:
     target = _float_format(b) if b.chance(0.6) else b.pick(*TARGETS)
     rounding: Any = None
     saturate = None
-    if b.backend.supports("rounding") and b.chance(0.5):
+    if b.chance(0.1):
+        source, target = b.pick(*PAIRS), b.pick("bool", target, *PAIRS)
+    elif b.backend.supports("rounding") and b.chance(0.5):
         rounding, saturate = b.pick(None, *map(str, Rounding)), b.flag()
     b.do(
         placed(ops.Cast(source, target, b.words(source, target, 4), rounding, saturate), b.device())
@@ -75,7 +78,7 @@ def _payload(b: Builder, scalar: ops.Scalar, faults: float) -> Any:
 
 def encode_or_decode(b: Builder) -> None:
     scalar = _scalar(b)
-    match b.pick("tag", "read", "encode", "decode", "decode", "word"):
+    match b.pick("tag", "read", "read", "encode", "decode", "decode", "word"):
         case "tag":
             b.do(ops.Tag(scalar))
         case "read":
@@ -86,11 +89,14 @@ def encode_or_decode(b: Builder) -> None:
                 ("y_", "y_0"),
                 (")", ""),
                 ("v1", "v1\n"),
+                ("v1", "v1 "),
                 ("-", "_"),
             )
-            b.do(ops.ReadTag(tag.replace(*b.pick(*near)) if b.chance(0.6) else tag))
+            b.do(ops.ReadTag(tag.replace(*b.pick(*near)) if b.chance(0.8) else tag))
         case "encode":
-            b.do(ops.Encode(scalar, b.words(scalar.format, scalar.format, 1 + scalar.complex)))
+            words = b.words(scalar.format, scalar.format, 1 + scalar.complex)
+            all_ones = (1 << parse_format(scalar.format).width) - 1  # a NaN, in most formats
+            b.do(ops.Encode(scalar, words if b.chance(0.75) else (all_ones, *words[1:])))
         case "decode":
             b.do(ops.Decode(scalar, json.dumps(_payload(b, scalar, 0.25))))
         case "word":

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from nncheck.programs.format import Program, handles_in
-from nncheck.programs.phrases import float64
+from nncheck.programs.phrases.init import float64
 from nncheck.programs.scalar_phrases import placed
 from nncheck.programs.scalar_witnesses import SCALAR_WITNESSES
 from nnspec.machine.operations import (

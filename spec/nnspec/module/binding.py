@@ -164,6 +164,8 @@ def _require_fitting_placeholder(world: World, ref: Ref, source: Tensor, assign:
         sizes = zip(slot.shape, source.shape, strict=False)
         fitting = len(slot.shape) == len(source.shape) and all(n and m in (0, n) for m, n in sizes)
         require(fitting and source.storage, "weights that do not fit the lazy layer")
+        is_refused = assign and slot.requires_grad and not is_inexact(source.dtype)
+        require(not (is_refused and world.profile.failed_load_keeps_copies), "a half-made layer")
         held = any(ref in checkpoint.entries.values() for checkpoint in world.checkpoints.values())
         require(not (assign and (held or ref in world.handles.values())), "a replaced placeholder")
 

@@ -254,7 +254,7 @@ def _after_exception(world: World, frame: Frame) -> None:
             _forward_hook(world, frame, hook)
         except Refusal:
             world.fire(KEEPS_EXCEPTION)
-    world.fire(ALWAYS_CALL, waiting)
+    world.fire(ALWAYS_CALL, waiting or any(hook.always_call for hook in hooks))
     world.fire(KEEPS_EXCEPTION, any(hook.action in ("raise", "remove", "add") for hook in always))
 
 

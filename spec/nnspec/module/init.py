@@ -181,6 +181,7 @@ def _checked_rows(world: World, spec: InitSpec, names: list[str]) -> list[Select
         picks = selector(key, names, world.matcher)
         if picks is None:
             raise world.refusal(BAD_KEY)
+        world.fire(PATTERN_KEY, key not in names)
         selectors.append(picks)
     return selectors
 

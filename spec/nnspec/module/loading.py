@@ -141,7 +141,7 @@ def load(world: World, op: Load) -> object:
         bind(world, root, progress.offers, progress.assign)
     if raises:
         world.stress(*reasons)
-        world.fire(FAILURE, progress.offers)
+        world.fire(FAILURE, progress.offers or EXTRA_STATE in reasons)
     world.stress(*(HAZARDS if keep or not raises else ()), USES_EVERY_KEY)
     if raises:
         raise Refusal(tuple(sorted(set(raises))), keep)

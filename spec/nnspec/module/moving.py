@@ -249,7 +249,7 @@ def type_(world: World, op: Type) -> object:
     world.fire(TYPE_CASTS_ALL)
     world.fire(LEGACY_METAL if device == "metal" else LEGACY_NAMES, device and slots)
     _convert(world, modules, slots, lambda _: op.dtype, device)
-    world.stress(LEGACY_METAL)
+    world.stress(LEGACY_NAMES, LEGACY_METAL)
     return world.give(root)
 
 

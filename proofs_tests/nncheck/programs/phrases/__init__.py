@@ -1,0 +1,1 @@
+"""Phrases: short runs of operations, from which programs are put together."""

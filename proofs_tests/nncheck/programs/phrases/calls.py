@@ -1,0 +1,69 @@
+"""Phrases about hooks, calls and lazy layers."""
+
+from typing import Any
+
+from nncheck.programs.building import Builder
+from nncheck.programs.phrases.checkpoints import load, load_plain_dict
+from nncheck.programs.phrases.trees import add_layer, any_of
+from nnspec.machine import operations as ops
+from nnspec.module import hooks
+
+
+def _add_hook(b: Builder, module: str, *kinds: str) -> None:
+    kind: Any = b.pick(*kinds)
+    options, actions = hooks.VOCABULARY[kind]
+    action: Any = b.pick(*actions) if b.chance(0.75) else "log"
+    given: Any = {option: b.pick(None, True, True, False) for option in options}
+    # A hook may remove an earlier one, itself, or the one that comes next.
+    removable = (*b.state.hook_owners, b.peek("h"), b.peek("h", 1), b.peek("h", 1))
+    removes = b.pick(*removable) if action == "remove" else None
+    b.make("h", lambda into: ops.AddHook(module, into, kind, action, removes, **given))
+
+
+def _remove_hook(b: Builder) -> None:
+    if b.state.hook_owners and b.chance(0.3):
+        b.do(ops.RemoveHook(b.pick(*b.state.hook_owners)))
+
+
+def call(b: Builder) -> None:
+    module = b.root()
+    forward, backward = (
+        ("forward_pre", "forward", "forward"),
+        ("full_backward_pre", "full_backward", "backward"),
+    )
+    kinds = b.pick(forward, forward[:1], forward[1:], backward, backward[:2], forward + backward)
+    for _ in range(b.pick(0, 1, 2, 2, 3)):
+        _add_hook(b, module if b.chance(0.7) else b.module(), *kinds)
+    for _ in range(b.pick(1, 1, 2)):
+        _remove_hook(b)
+        fail = True if b.chance(0.2) else None
+        b.do(ops.Call(module, b.pick(None, 3), fail, b.chance(0.7), b.device()))
+    if b.chance(0.1):
+        several = ops.CallSeveral(
+            b.chance(0.5), b.chance(0.7), any_of(b, ops.CallSeveral, "answer")
+        )
+        b.do(b.pick(ops.CallBase(), several, several))
+
+
+def load_with_hooks(b: Builder) -> None:
+    for _ in range(b.pick(1, 1, 2)):
+        _add_hook(b, b.root(), "load_state_dict_pre", "load_state_dict_pre", "load_state_dict_post")
+    _remove_hook(b)
+    b.pick(load, load, load_plain_dict)(b)
+
+
+def _load_weight(b: Builder, layer: str) -> None:
+    checkpoint = b.make("c", ops.NewCheckpoint)
+    b.do(ops.SetEntry(checkpoint, "weight", b.literal(b.pick(*b.dtypes), (b.pick(1, 2), 2), False)))
+    b.do(ops.Load(layer, checkpoint, False, b.flag()))
+
+
+def use_lazy(b: Builder) -> None:
+    lazy = [m for m in b.handles(b.state.modules) if b.state.modules[b.ref(m)].kind == "LazyLinear"]
+    if not lazy:
+        add_layer(b)
+    elif b.chance(0.4):
+        b.do(ops.CallLinear(b.pick(*lazy), 2))
+    elif b.chance(0.3):
+        _load_weight(b, b.pick(*lazy))
+    b.do(b.pick(ops.HasUninitialized(b.root()), ops.Walk(b.root(), "parameters", recurse=b.flag())))
