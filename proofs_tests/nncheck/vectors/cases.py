@@ -27,7 +27,9 @@ EVERY_MODE_FROM = ("float64", "float32")
 
 def files() -> Iterator[tuple[str, dict[str, Program]]]:
     """Each file's name, and its programs by name."""
-    for topic, clauses in groupby(CLAUSES, lambda clause: clause.topic):
+    # By name, because the order within a topic follows the order of imports.
+    ordered = sorted(CLAUSES, key=lambda clause: (clause.topic, clause.id))
+    for topic, clauses in groupby(ordered, lambda clause: clause.topic):
         yield f"programs-{topic}.json", {clause.id: witness(clause.id) for clause in clauses}
     plain = (op for op in boundary_casts("cpu", 0) if op.rounding is None)
     for source, casts in groupby(plain, lambda op: op.source):
