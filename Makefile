@@ -32,6 +32,12 @@ sweep: .venv/.run
 	$(BIN)/nnspec sweep numpy --from float32 --to narrow
 	$(BIN)/python proofs_tests/tests/shaders/sweep_shaders.py
 
+faults: .venv/.test
+	$(BIN)/python -m faults catalogue
+
+mutants: .venv/.test
+	$(BIN)/python -m faults mutants
+
 large-models: .venv/.test
 	NNSPEC_LARGE_MODELS=1 $(BIN)/pytest -q proofs_tests/tests/checkpoints/test_hub.py
 

@@ -1,5 +1,7 @@
 """`step`: the whole spec as one pure function."""
 
+from collections import Counter
+
 from nnspec import scalars, tensors
 from nnspec.clauses import REGISTRY
 from nnspec.machine.heap import State
@@ -68,8 +70,15 @@ TOPICS = {
     "encoding": "Scalar encodings",
     "container": "TorchLean containers",
 }
-# By topic, then in the order written.
-CLAUSES = tuple(sorted(REGISTRY.values(), key=lambda clause: list(TOPICS).index(clause.topic)))
+
+_SIZES = Counter((clause.topic, clause.module) for clause in REGISTRY.values())
+# By topic; then by file, the topic's main one first; then as written.
+CLAUSES = tuple(
+    sorted(
+        REGISTRY.values(),
+        key=lambda c: (list(TOPICS).index(c.topic), -_SIZES[c.topic, c.module], c.module),
+    )
+)
 MOST_OUTCOMES = 16
 
 

@@ -18,7 +18,7 @@ from nnspec.machine.outcomes import Step
 from nnspec.module.routing import is_ordinary
 from nnspec.module.tree import ENDS_ON_CYCLES
 from nnspec.numbers.casts import Rounding
-from nnspec.numbers.formats import ComplexFormat, parse_format
+from nnspec.numbers.formats import ComplexFormat, coordinate_format, format_name, parse_format
 from nnspec.numbers.words import matches
 from nnspec.profiles import Profile
 from nnspec.tensors import ARGUMENTS_UNCHANGED, KEEPS_BITS
@@ -116,8 +116,7 @@ class Judge:
             one = replace(op, words=op.words[element * reads : (element + 1) * reads])
             word = one.words[min(part, reads - 1)]
             pattern = diagnose(source, target, rounding, saturate, word, difference.got)
-            alone = trace_covered(self.profile, (one,))
-            fired = alone.steps[0].fired
+            fired = self._deciding(one, word, difference.got)
             if pattern and pattern.startswith("rounds twice"):
                 fired = (REGISTRY["cast.rounds-once"],)
             text = pattern or "gives another value"
@@ -129,6 +128,17 @@ class Judge:
                 shown = (one,), replace(difference, wrong=text, index=part)
             found[fired[-1], text] = Divergence(shown[0], fired[-1], fired, text, where, shown[1])
         return list(found.values())
+
+    def _deciding(self, one: Cast, word: int, got: int) -> tuple[Clause, ...]:
+        """A complex cast is not to blame if the cast of that coordinate alone is as wrong."""
+        source, target = (coordinate_format(parse_format(n)) for n in (one.source, one.target))
+        real = replace(one, source=format_name(source), target=format_name(target), words=(word,))
+        if real != one and self.backend.can(real):
+            for step in trace_covered(self.profile, (real,)).steps:
+                result = self.perform(real, set(), 0)["result"]
+                if result == [got] and any(self._wrong_words(real, step, result)):
+                    return step.fired
+        return trace_covered(self.profile, (one,)).steps[0].fired
 
     def _wrong_casts(self, step: Step, difference: Difference) -> list[Divergence]:
         """A wrong value is the cast's fault, not the module's, if the bare cast is wrong too."""

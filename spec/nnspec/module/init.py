@@ -190,7 +190,8 @@ def _fill(world: World, slot: Tensor, fill: InitSpec, is_row: bool, who: tuple[i
     count = word_count(slot.dtype, slot.shape)
     if fill.kind != "normal":
         value = {"zeros": 0, "ones": ONE, "constant": fill.value}[fill.kind]
-        element = converted(world, (value,), "float64", slot.dtype)
+        is_nan = value % MINUS_ZERO > INFINITY  # whose payload need not survive being an argument
+        element = converted(world, (Loose.ANY_NAN if is_nan else value,), "float64", slot.dtype)
         if not is_inexact(slot.dtype) and Loose.ANY in element:
             require(count, "a constant for an empty slot")
             raise world.refusal(CONSTANT_OUT_OF_RANGE)

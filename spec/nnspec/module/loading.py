@@ -118,6 +118,8 @@ def load(world: World, op: Load) -> object:
         raise world.refusal(NEEDS_MAPPING, "TypeError")
     checkpoint = world.checkpoints[world.checkpoint(op.checkpoint)]
     if has_cycle(world, root):
+        partly = world.profile.failed_load_keeps_copies and checkpoint.entries
+        require(not partly, "what a load keeps when it meets a cycle")
         world.log_is_open = True
         raise world.refusal(CYCLE_HAS_NO_KEYS, *ANY_REFUSAL, "HookError")
 

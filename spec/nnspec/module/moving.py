@@ -75,7 +75,7 @@ KEEPS_TIES = clause(
     "to.keeps-ties",
     Source.LAW,
     "Slots of the tree that were one object are one object after a cast or move.",
-    Aspect.IDENTITY,
+    Aspect.IDENTITY | Aspect.TYPE,
 )
 NO_CHANGE = clause(
     "to.no-change-no-copy",
@@ -245,7 +245,9 @@ def type_(world: World, op: Type) -> object:
             keep = world.profile.failed_type_keeps_casts
             if keep:
                 _convert(world, modules, reached, lambda _: op.dtype, device)
-            raise world.refusal(INTEGER_WITH_GRAD, "RuntimeError", keep=keep)
+            refusal = world.refusal(INTEGER_WITH_GRAD, "RuntimeError", keep=keep)
+            world.stress(KEEPS_TIES)
+            raise refusal
     world.fire(TYPE_CASTS_ALL)
     world.fire(LEGACY_METAL if device == "metal" else LEGACY_NAMES, device and slots)
     _convert(world, modules, slots, lambda _: op.dtype, device)
@@ -286,6 +288,7 @@ def _convert(
             raise world.refusal(NO_FLOAT64)
         if (dtype, place) == (old.dtype, old.device) and not discard:
             world.fire(NO_CHANGE)
+            world.fire(PLACEHOLDERS_FOLLOW, old.placeholder)
         elif old.parameter:
             world.fire(KEEPS_PARAMETERS)
             world.tensors[ref] = _converted(world, old, dtype, place, discard)
