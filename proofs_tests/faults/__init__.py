@@ -1,0 +1,1 @@
+"""What the check would miss: faults planted into nnimpl by hand and by mutmut."""

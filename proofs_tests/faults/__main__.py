@@ -1,0 +1,145 @@
+"""`python -m faults`. Exit status: 0 all is as recorded, 1 something is not, 2 could not run."""
+
+import sys
+from random import Random
+from typing import Annotated
+
+import typer
+
+from faults import measuring, replaying
+from faults.catalogue import Fault
+from faults.catalogue import catalogue as all_faults
+from nncheck.errors import CannotRun
+from nncheck.options import JsonFile, Seed
+from nncheck.reports.files import require_writable, write_json
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+Only = Annotated[str, typer.Option(help="Only those whose name holds this text.")]
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} ({part / max(whole, 1):.1%})"
+
+
+def _faults(only: str) -> list[Fault]:
+    if faults := [fault for fault in all_faults() if only in f"{fault.name} {fault.clause}"]:
+        return faults
+    raise CannotRun(f"no fault's name or clause holds {only!r}")
+
+
+@app.command()
+def replay(only: Only = "") -> None:
+    """Plant each fault of the catalogue, and run one program that is known to show it."""
+    faults = _faults(only)
+    problems = list(replaying.problems(faults))
+    for fault, problem in problems:
+        print(f"{fault.name}: {problem}")
+    print(f"shown, with a sound script: {_share(len(faults) - len(problems), len(faults))}")
+    raise typer.Exit(int(bool(problems)))
+
+
+@app.command()
+def catalogue(
+    seeds: Annotated[int, typer.Option(min=1, help="Try the seeds from 0 up to this.")] = 5,
+    only: Only = "",
+    record: Annotated[bool, typer.Option(help="Store the programs that the tests replay.")] = False,
+    json: JsonFile = None,
+) -> None:
+    """Plant each fault of the catalogue, and run the default check on it."""
+    require_writable(json)
+    faults = _faults(only)
+    catches = measuring.measure(faults, range(seeds))
+    for catch in catches:
+        if catch.problem:
+            print(f"{catch.fault.name}, seed {catch.seed}: {catch.problem}")
+    missed = {catch.fault for catch in catches if catch.finding is None}
+    searched = [catch for catch in catches if catch.seed is not None]
+    print(f"caught on all {seeds} seeds: {_share(len(faults) - len(missed), len(faults))}")
+    print(f"caught by no witness: {len({catch.fault for catch in searched})}")
+    drawn = [c for c in searched if c.finding and c.finding.origin == "generated"]
+    for title, some in (("all findings", catches), ("findings in generated programs", drawn)):
+        sizes = [catch.sizes for catch in some if catch.finding]
+        without, every = (sum(s[at] <= measuring.SHORT for s in sizes) for at in (0, 1))
+        print(f"{title} with at most {measuring.SHORT} operations:")
+        print(f"  not counting those that make inputs: {_share(without, len(sizes))}")
+        print(f"  counting all: {_share(every, len(sizes))}")
+    if record:
+        shortest_last = sorted(catches, key=lambda catch: catch.sizes, reverse=True)
+        replaying.record({c.fault: c.finding.program for c in shortest_last if c.finding})
+    if json:
+        write_json(json, {"catches": [catch.as_json() for catch in catches]})
+    raise typer.Exit(int(any(catch.problem for catch in catches)))
+
+
+@app.command()
+def mutants(
+    seed: Seed = 0,
+    only: Only = "",
+    sample: Annotated[int | None, typer.Option(min=1, help="This many, drawn by seed.")] = None,
+    thorough: Annotated[bool, typer.Option(help="Run known survivors in full too.")] = False,
+    confirm: Annotated[
+        int, typer.Option(min=0, help="Run the real command on this many killed and surviving.")
+    ] = 0,
+    json: JsonFile = None,
+) -> None:
+    """Judge mutmut's mutants of nnimpl by the default check."""
+    require_writable(json)
+    try:
+        from faults.mutation import scoring
+    except ModuleNotFoundError as error:
+        raise CannotRun(f"cannot import {error.name}: install the `mutation` extra") from None
+    from faults.mutation.mutants import files_in_scope, mutants_of
+    from faults.mutation.reasons import Kind, listed
+
+    every = [mutant for file in files_in_scope() for mutant in mutants_of(file)]
+    chosen, reasons = [mutant for mutant in every if only in mutant.name], dict(listed())
+    if not chosen:
+        raise CannotRun(f"no mutant's name holds {only!r}")
+    if sample and sample < len(chosen):
+        chosen = Random(seed).sample(chosen, sample)
+    outcomes = scoring.judged(chosen, reasons, seed, thorough)
+    problems = {
+        "survives, and has no reason": [
+            o.mutant.name for o in outcomes if o.column == scoring.UNREVIEWED
+        ],
+        "is killed, but has a reason": [o.mutant.name for o in outcomes if o.has_a_wrong_reason],
+        "has a reason, but is no mutant": sorted(reasons.keys() - {m.name for m in every}),
+        "the real command disagrees": [
+            o.mutant.name for o in scoring.disagreements(outcomes, seed, confirm)
+        ],
+    }
+    for problem, names in problems.items():
+        for name in names:
+            print(f"{problem}: {name}")
+
+    _print_row("", *scoring.COLUMNS)
+    for file in sorted({mutant.file for mutant in chosen}):
+        _print_row(file, *scoring.counted(o for o in outcomes if o.mutant.file == file).values())
+    counts = scoring.counted(outcomes)
+    _print_row(f"{len(chosen):,} of {len(every):,} mutants", *counts.values())
+    for title, left_out in (
+        ("the non-equivalent", [Kind.EQUIVALENT]),
+        (
+            "those that change more than wording or speed",
+            [Kind.EQUIVALENT, Kind.WORDING, Kind.SPEED],
+        ),
+    ):
+        killed, total = scoring.score(counts, *left_out)
+        verdict = "meets" if killed >= scoring.TARGET * total else "misses"
+        print(f"killed, of {title}: {_share(killed, total)}, which {verdict} {scoring.TARGET:.0%}")
+    if json:
+        rows = list(map(scoring.as_json, outcomes))
+        write_json(json, {"seed": seed, "counts": counts, "problems": problems, "mutants": rows})
+    raise typer.Exit(int(any(problems.values())))
+
+
+def _print_row(title: str, *cells: object) -> None:
+    print(f"{title:34}", *(f"{cell!s:>11}" for cell in cells))
+
+
+if __name__ == "__main__":
+    try:
+        app(prog_name="python -m faults")
+    except CannotRun as error:
+        print(f"faults: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Automatic mutants of nnimpl, with the default check as their only judge."""

@@ -1,0 +1,84 @@
+"""The mutation score."""
+
+import signal
+from collections import Counter
+from collections.abc import Iterable
+from random import Random
+from typing import Any, NamedTuple
+
+from faults import commanding, suite
+from faults.mutation.killing import Trial
+from faults.mutation.mutants import Mutant
+from faults.mutation.reasons import Kind, Reason
+from nncheck.reports.terminal import progress
+
+TARGET = 0.95
+# A survivor that has a reason gets no credit either way, so a short run is enough to test that.
+PROGRAMS_FOR_A_KNOWN_SURVIVOR = 20
+KILLED, UNREVIEWED = "killed", "unreviewed"
+COLUMNS = (KILLED, *Kind, UNREVIEWED)
+
+
+class Outcome(NamedTuple):
+    mutant: Mutant
+    killer: str | None
+    reason: Reason | None
+
+    @property
+    def column(self) -> str:
+        return KILLED if self.killer else self.reason.kind if self.reason else UNREVIEWED
+
+    @property
+    def has_a_wrong_reason(self) -> bool:
+        """Another seed may well kill a mutant that this one misses."""
+        return bool(self.killer and self.reason and self.reason.kind is not Kind.MISSED)
+
+
+def judged(
+    mutants: list[Mutant], reasons: dict[str, Reason], seed: int, thorough: bool
+) -> list[Outcome]:
+    # A shell's background job ignores Ctrl-C, and nnimpl then skips the lines that defer it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    trial, outcomes = Trial(suite.searches(seed)), []
+    with progress("mutants", len(mutants)) as advance:
+        for mutant in mutants:
+            reason = reasons.get(mutant.name)
+            in_full = thorough or reason is None or reason.kind is Kind.MISSED
+            most = None if in_full else PROGRAMS_FOR_A_KNOWN_SURVIVOR
+            outcomes.append(Outcome(mutant, trial.killer(mutant, most), reason))
+            advance(1)
+    return outcomes
+
+
+def disagreements(outcomes: list[Outcome], seed: int, count: int) -> list[Outcome]:
+    """Of `count` killed mutants and as many survivors, those the real command sees otherwise."""
+    sample = []
+    for killed in (True, False):
+        some = [outcome for outcome in outcomes if bool(outcome.killer) is killed]
+        sample += Random(seed).sample(some, min(count, len(some)))
+    arguments = "--fail-fast", "--seed", str(seed)
+    return [
+        outcome
+        for outcome in sample
+        if bool(commanding.check(outcome.mutant.change, *arguments)[0]) != bool(outcome.killer)
+    ]
+
+
+def counted(outcomes: Iterable[Outcome]) -> dict[str, int]:
+    counts = Counter(outcome.column for outcome in outcomes)
+    return {str(column): counts[column] for column in COLUMNS}
+
+
+def score(counts: dict[str, int], *left_out: Kind) -> tuple[int, int]:
+    """The killed mutants, and all but the survivors of the kinds left out."""
+    return counts[KILLED], sum(counts.values()) - sum(counts[kind] for kind in left_out)
+
+
+def as_json(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "name": outcome.mutant.name,
+        "line": outcome.mutant.lines[0],
+        "outcome": outcome.column,
+        "killed_by": outcome.killer,
+        "reason": outcome.reason and outcome.reason.text,
+    }

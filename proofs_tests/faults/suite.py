@@ -1,0 +1,43 @@
+"""The default check's programs. What the spec says of them is worked out once, for every fault."""
+
+from functools import cache
+
+# Imported here once, and not again by each forked process.
+import ml_dtypes  # noqa: F401
+import numpy.random  # noqa: F401
+import safetensors  # noqa: F401
+
+from nncheck.backends import load_backend
+from nncheck.backends.base import Backend
+from nncheck.judging.judge import Judge
+from nncheck.programs.tracing import Trace
+from nncheck.running import jobs
+from nncheck.running.campaign import BOUNDARY_PARTS, DEFAULT_BATCHES
+from nnspec.profiles import REFERENCE
+from nnspec.stepping import CLAUSES
+
+
+def new_backend(name: str = "numpy") -> Backend:
+    return load_backend(name, "cpu" if name == "metal" else None)
+
+
+@cache
+def _judge() -> Judge:
+    return Judge(new_backend(), REFERENCE)
+
+
+def directed() -> list[jobs.Batch]:
+    """The batches that are the same for every seed."""
+    return [jobs.BitsInBitsOut(), jobs.Witnesses([c.id for c in CLAUSES if c.topic != "device"])]
+
+
+def searches(seed: int) -> list[jobs.Batch]:
+    return [
+        *(jobs.Boundaries(seed, part, BOUNDARY_PARTS) for part in range(BOUNDARY_PARTS)),
+        *(jobs.Generated(seed, number, ()) for number in range(DEFAULT_BATCHES)),
+    ]
+
+
+def traces_of(batch: jobs.Batch) -> list[Trace]:
+    """For the numpy backend."""
+    return list(batch.traces(_judge()))
