@@ -7,8 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from nncheck.explaining import laws_of
-from nncheck.proofs.evidence import evidence_table
+from nncheck.proofs.evidence import evidence_table, laws_of
 from nnspec.clauses import REGISTRY
 from nnspec.profiles import CHOICES, PROFILES
 from nnspec.stepping import CLAUSES, TOPICS

@@ -11,7 +11,7 @@ from nncheck.errors import CannotRun
 from nncheck.programs.format import Json, name_of, to_json
 from nncheck.programs.tracing import trace
 from nncheck.programs.witnesses import witness
-from nncheck.proofs.evidence import Evidence, Label, is_current, recorded
+from nncheck.proofs.evidence import is_current, laws_of
 from nncheck.selection import matching
 from nnspec.clauses import Clause
 from nnspec.profiles import REFERENCE
@@ -33,12 +33,6 @@ def find(words: list[str]) -> list[Clause]:
         advice = f"did you mean {near[0]}?" if near else "`nnspec explain` lists them all"
         raise CannotRun(f"no clause matches {text[:80]!r}; {advice}")
     return found
-
-
-def laws_of(clause: Clause) -> list[Evidence]:
-    """The strongest first."""
-    laws = (law for law in recorded() if clause.id in law.clauses)
-    return sorted(laws, key=lambda law: list(Label).index(law.label))
 
 
 def witness_lines(clause: Clause) -> list[str]:

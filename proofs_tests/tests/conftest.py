@@ -1,5 +1,7 @@
+import json
 import shlex
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -26,3 +28,21 @@ def nnspec(tmp_path, monkeypatch, capsys):
         return Ran(ended.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def check(nnspec):
+    """Runs `nnspec check`, and gives what it printed and its clauses by slug."""
+
+    def run(line):
+        ran = nnspec(f"check --json report.json {line}")
+        assert Path("report.json").exists(), ran.err
+        return ran, {c["id"]: c for c in json.loads(Path("report.json").read_text())["clauses"]}
+
+    return run
+
+
+@pytest.fixture
+def quick(check):
+    """A check without generated programs, unless the line gives a duration."""
+    return lambda line: check(f"--jobs 1 --duration 0.000001 {line}")

@@ -37,7 +37,8 @@ class Difference(Exception):
         "same",
         "shares",
         "word",
-        "same-word",
+        "same-word",  # as the other tensor had at index `expected`
+        "other-words",
         "statistic",
     ]
     expected: Any = None

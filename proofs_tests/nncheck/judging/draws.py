@@ -40,19 +40,28 @@ class Draws:
     """The draws seen in one program."""
 
     def __init__(self) -> None:
-        self.words: dict[Drawn, tuple[int, Sighting]] = {}
+        self.words: dict[Drawn, tuple[int, int, Sighting]] = {}  # each word, and its place
         self.long: dict[tuple[int, ...], Sighting] = {}
 
     def check(self, drawn: Sequence[Drawn], got: list[int], dtype: str, here: Sighting) -> None:
         if drawn[0] not in self.words and drawn[0].normal is not None:
             self._check_new(drawn[0].normal, got, dtype, here)
         for index, (draw, word) in enumerate(zip(drawn, got, strict=True)):
-            first, there = self.words.setdefault(draw, (word, here))
+            first, was_at, there = self.words.setdefault(draw, (word, index, here))
             if word != first:
                 aspect = Aspect.DRAW | Aspect.VALUES
                 wrong = "random values are not the ones drawn before"
                 raise Difference(
-                    aspect, wrong, "same-word", True, word, here.path, "", index, dtype, there
+                    aspect,
+                    wrong,
+                    "same-word",
+                    was_at,
+                    word,
+                    here.path,
+                    "words",
+                    index,
+                    dtype,
+                    there,
                 )
 
     def _check_new(self, normal: tuple[int, int], got: list[int], dtype: str, at: Sighting) -> None:
@@ -76,7 +85,9 @@ class Draws:
                 raise _misfit(name, claim, mean, deviation, found, at.path)
         if (there := self.long.setdefault(tuple(got), at)) is not at:
             wrong = "another seed or name gives the same draws"
-            raise Difference(Aspect.DRAW, wrong, "same-word", False, got[0], at.path, other=there)
+            raise Difference(
+                Aspect.DRAW, wrong, "other-words", path=at.path, fact="words", other=there
+            )
 
 
 def _misfit(name: str, claim: str, mean: float, scale: float, got: float, path: Path) -> Difference:

@@ -97,11 +97,16 @@ def _detail(divergence: Divergence, difference: Difference) -> str:
                 inputs = [describe(word, parse_format(op.source)) for word in op.words]
                 place = f"input {', '.join(inputs[:2])}{', ...' * (len(inputs) > 2)}"
             return f"{place}   expected {describe(expected, target)}   got {describe(got, target)}"
-        case "same" | "shares" | "same-word" if difference.other:
+        case "same" | "shares" | "same-word" | "other-words" if difference.other:
             when = "" if difference.other.step == len(divergence.program) - 1 else "the earlier "
-            verb = {"same": "be", "shares": "share storage with", "same-word": "equal"}
-            should = f"should {'' if expected else 'not '}{verb[difference.check]}"
-            return f"{place} {should} {when}{expression(difference.other.path)}"
+            should = "should" if expected else "should not"
+            claim = {
+                "same": f"{should} be",
+                "shares": f"{should} share storage with",
+                "same-word": "should have the values of",
+                "other-words": "should differ from",
+            }
+            return f"{place} {claim[difference.check]} {when}{expression(difference.other.path)}"
         case "statistic":
             return f"{place}   expected {expected[0]}   got {got:.3g}"
         case "absent":

@@ -174,15 +174,19 @@ class _Writer:
             case "same":
                 other = self._earlier(difference.other)
                 return [f"assert {here} {'is' if expected else 'is not'} {other}"]
-            case "shares" | "same-word":
-                views = self.adapter.facts
-                view = (
-                    views["storage"]
-                    if difference.check == "shares"
-                    else f"sorted({views['words']})"
-                )
-                other = self._earlier(difference.other, view)
-                return [f"assert {view.format(here)} {'==' if expected else '!='} {other}"]
+            case "shares":
+                other = self._earlier(difference.other, self.adapter.facts["storage"])
+                return [
+                    f"assert {self._view('storage', path)} {'==' if expected else '!='} {other}"
+                ]
+            case "same-word":
+                other = self._earlier(difference.other, self.adapter.facts["words"])
+                return [
+                    f"assert {self._view(fact, path)}[{difference.index}] == {other}[{expected}]"
+                ]
+            case "other-words":
+                other = self._earlier(difference.other, self.adapter.facts["words"])
+                return [f"assert {self._view(fact, path)} != {other}"]
             case "statistic":
                 claim, mean, scale = expected
                 return [

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nnspec
 from nncheck.reports.files import write_json
+from nnspec.clauses import Clause
 
 RECORD = Path(__file__).with_name("evidence.json")
 VERSION = 1
@@ -71,11 +72,10 @@ def is_current() -> bool:
     return _read()[0] == spec_digest()
 
 
-def evidence_for(clause_id: str) -> list[tuple[str, str, str, str]]:
-    """`(law, statement, label, bounds)` for each law that supports a clause, strongest first."""
-    rows = [row for row in recorded() if clause_id in row.clauses]
-    rows.sort(key=lambda row: list(Label).index(row.label))
-    return [(row.law, row.statement, row.label, row.bounds) for row in rows]
+def laws_of(clause: Clause) -> list[Evidence]:
+    """The laws that support a clause, the strongest first."""
+    laws = (law for law in recorded() if clause.id in law.clauses)
+    return sorted(laws, key=lambda law: list(Label).index(law.label))
 
 
 def evidence_table() -> str:

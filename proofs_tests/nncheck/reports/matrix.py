@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import resources
 
-from nncheck.explaining import ONLY_TESTED, laws_of
+from nncheck.explaining import ONLY_TESTED
 from nncheck.judging.findings import Verdict
 from nncheck.programs.format import Json
-from nncheck.proofs.evidence import is_current
+from nncheck.proofs.evidence import is_current, laws_of
 from nncheck.reports.junit import headline, reproduction
 from nncheck.reports.terminal import printable
 from nncheck.surveying import tables

@@ -1,6 +1,4 @@
-import json
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -20,15 +18,3 @@ def __getattr__(name):
 def framework(tmp_path):
     """Writes the package `mine`: nnimpl under another name, and then these lines."""
     return lambda lines="": (tmp_path / "mine.py").write_text(PACKAGE + textwrap.dedent(lines))
-
-
-@pytest.fixture
-def check(nnspec):
-    """Runs `nnspec check`, and gives what it printed and its clauses by slug."""
-
-    def run(line):
-        ran = nnspec(f"check {line} --json report.json")
-        assert Path("report.json").exists(), ran.err
-        return ran, {c["id"]: c for c in json.loads(Path("report.json").read_text())["clauses"]}
-
-    return run

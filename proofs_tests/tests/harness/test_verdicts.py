@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-QUICK = "mine --jobs 1 --duration 0.01s"
 EVAL_DOES_NOTHING = "nn.Module.eval = lambda self: self"
 
 
@@ -16,9 +15,9 @@ def script_status(script):
     return subprocess.run([sys.executable, "repro.py"], capture_output=True).returncode
 
 
-def test_a_fault_is_shrunk_and_its_script_fails_until_it_is_mended(framework, check, nnspec):
+def test_a_fault_is_shrunk_and_its_script_fails_until_it_is_mended(framework, quick, nnspec):
     framework(EVAL_DOES_NOTHING)
-    ran, clauses = check(f"{QUICK} --only mode")
+    ran, clauses = quick("mine --only mode")
     assert ran.status == 1
     assert [id for id, clause in clauses.items() if clause["verdict"] != "pass"] == ["mode.eval"]
     assert "FAIL  mode.eval (must)" in ran.out
@@ -40,9 +39,9 @@ def test_a_fault_is_shrunk_and_its_script_fails_until_it_is_mended(framework, ch
         ("time.sleep(600)", "hangs: no answer in 2 s"),
     ],
 )
-def test_a_crash_or_hang_is_an_error_and_the_run_goes_on(framework, check, body, said):
+def test_a_crash_or_hang_is_an_error_and_the_run_goes_on(framework, quick, body, said):
     framework(f"import ctypes, os, time\nnn.Module.eval = lambda self: {body}")
-    ran, clauses = check(f"{QUICK} --only mode --timeout 2")
+    ran, clauses = quick("mine --only mode --timeout 2")
     verdicts = {
         id: clause["verdict"] for id, clause in clauses.items() if clause["verdict"] != "pass"
     }
@@ -52,24 +51,24 @@ def test_a_crash_or_hang_is_an_error_and_the_run_goes_on(framework, check, body,
     assert "\x1b[2J" not in ran.out
 
 
-def test_a_missing_feature_is_unsupported_and_alone_is_no_success(framework, check):
+def test_a_missing_feature_is_unsupported_and_alone_is_no_success(framework, quick):
     framework("del nn.Module.compile")
-    ran, clauses = check(f"{QUICK} --only mode.compile")
+    ran, clauses = quick("mine --only mode.compile")
     assert (ran.status, clauses["mode.compile"]["verdict"]) == (2, "unsupported")
 
 
-def test_an_adapter_that_alters_bits_is_an_error_not_a_fault(framework, check):
+def test_an_adapter_that_alters_bits_is_an_error_not_a_fault(framework, quick):
     framework("from_numpy = lambda array: nnimpl.from_numpy(array & 0xFE)")
-    ran, clauses = check(f"{QUICK} --only load.copies-values")
+    ran, clauses = quick("mine --only load.copies-values")
     assert clauses["tensor.keeps-bits"]["verdict"] == "error"
     assert clauses["load.copies-values"]["verdict"] == "error"
     assert "bits in, bits out" in ran.out
 
 
-def test_a_known_fault_passes_but_another_result_or_its_absence_does_not(framework, check):
+def test_a_known_fault_passes_but_another_result_or_its_absence_does_not(framework, quick):
     def verdict(lines, flag="--known"):
         framework(lines)
-        ran, clauses = check(f"{QUICK} --only mode.eval {flag} known.json")
+        ran, clauses = quick(f"mine --only mode.eval {flag} known.json")
         return ran.status, clauses["mode.eval"]["verdict"]
 
     assert verdict(EVAL_DOES_NOTHING, "--write-known") == (1, "fail")
@@ -80,10 +79,10 @@ def test_a_known_fault_passes_but_another_result_or_its_absence_does_not(framewo
     assert json.loads(Path("known.json").read_text())["faults"] == []
 
 
-def test_a_known_wrong_value_does_not_excuse_another(framework, check):
+def test_a_known_wrong_value_does_not_excuse_another(framework, quick):
     for value, flag, status in ((1, "--write-known", 1), (1, "--known", 0), (2, "--known", 1)):
         framework(f"nn.Module.compile = lambda self, **options: {value}")
-        assert check(f"{QUICK} --only mode.compile {flag} known.json")[0].status == status
+        assert quick(f"mine --only mode.compile {flag} known.json")[0].status == status
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -19,18 +18,6 @@ def bricks(tmp_path):
     for name, text in re.findall(r"^cat > (bricks\w*\.py) <<'END'\n(.*?)^END$", page, re.M | re.S):
         (tmp_path / name).write_text(text)
     return "bricks_adapter:Bricks"
-
-
-@pytest.fixture
-def quick(nnspec):
-    """A check without generated programs, unless the line gives a duration: (ran, clauses)."""
-
-    def run(line):
-        ran = nnspec(f"check --jobs 1 --duration 0.000001 --json report.json {line}")
-        assert Path("report.json").exists(), ran.err
-        return ran, {c["id"]: c for c in json.loads(Path("report.json").read_text())["clauses"]}
-
-    return run
 
 
 @pytest.fixture(scope="session")

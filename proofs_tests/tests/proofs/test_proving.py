@@ -128,7 +128,8 @@ def test_a_changed_spec_makes_the_record_stale(monkeypatch, tmp_path):
 def test_evidence_is_read_without_a_solver():
     script = (
         "import sys; from nncheck.proofs.evidence import *;"
-        "assert evidence_for('cast.rounds-once')[0][2] == 'proved';"
+        "from nnspec.numbers.casts import ROUNDS_ONCE;"
+        "assert laws_of(ROUNDS_ONCE)[0].label == 'proved';"
         "assert '| `ties-go-to-even` |' in evidence_table();"
         "assert not {'z3', 'crosshair', 'numpy'} & set(sys.modules)"
     )
