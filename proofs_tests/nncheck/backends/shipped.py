@@ -11,7 +11,8 @@ from nncheck.backends import capabilities as known
 from nncheck.backends.adapter import Adapter
 from nncheck.backends.spelling import hex_list
 from nncheck.errors import CannotRun
-from nnspec.machine.operations import Cast
+from nnspec.machine.operations import Cast, Op
+from nnspec.scalars import is_tensor_cast
 
 NOT_IN_PYTORCH = known.ENCODINGS | known.FILES | known.INIT | known.WORD_CASTS | {"float128"}
 
@@ -48,6 +49,11 @@ class Metal(Numpy):
             raise CannotRun(
                 "there is no Apple GPU here; --device cpu runs the same device code on MLX's CPU"
             ) from None
+
+    def can(self, op: Op) -> bool:
+        """A tensor that is cast on the CPU says nothing of Metal."""
+        on_cpu = isinstance(op, Cast) and is_tensor_cast(op) and op.device == "cpu"
+        return not on_cpu and super().can(op)
 
     def describe(self) -> str:
         return f"{super().describe()}: {self.interpreter.evaluate('nnmetal.describe()')}"

@@ -169,7 +169,12 @@ WITNESSES: dict[str, Program] = {
     "walk.modules": (*DEEP, Walk("m0", "named_modules"), Walk("m0", "modules")),
     "walk.children": (*DEEP, Walk("m0", "named_children"), Walk("m0", "children")),
     "walk.parameters": (*TREE, Walk("m0", "named_parameters"), Walk("m0", "parameters")),
-    "walk.buffers": (CHILD, buffer("a", "t0", "m1", False), Walk("m0", "named_buffers")),
+    "walk.buffers": (
+        CHILD,
+        buffer("a", "t0", "m1", False),
+        Walk("m0", "named_buffers"),
+        Walk("m0", "buffers"),
+    ),
     "walk.prefix": (*TREE, Walk("m0", "named_parameters", "top")),
     "walk.recurse": (*TREE, Walk("m0", "named_parameters", recurse=False)),
     "walk.removes-duplicates": (WEIGHT, TIE, Walk("m0", "named_parameters")),
