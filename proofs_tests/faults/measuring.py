@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from faults.catalogue import Fault
 from faults.hunting import Hunt, hunt, prepare
-from faults.replaying import script_problem
+from faults.replaying import script_problems
 from nncheck.judging.findings import Finding
 from nncheck.programs.shrinking import length
 from nncheck.reports.terminal import progress
@@ -44,7 +44,7 @@ def _catch(fault: Fault, seed: int | None, outcome: Hunt) -> Catch:
     if outcome.finding is None:
         problem = f"no finding under {fault.clause}; others: {', '.join(outcome.others) or 'none'}"
     else:
-        problem = script_problem(fault, outcome.finding)
+        problem = dict(script_problems({fault: outcome.finding})).get(fault, "")
     return Catch(fault, seed, outcome.finding, outcome.programs, problem)
 
 

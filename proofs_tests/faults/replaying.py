@@ -66,18 +66,20 @@ def _failures(scripts: Sequence[str], change: Change | None) -> list[bool]:
     return [True] * len(scripts) if isinstance(outcome, Died) else outcome
 
 
-def script_problem(fault: Fault, finding: Finding) -> str:
-    script = [finding.repro or ""]
-    if _failures(script, None) == [True]:
-        return "its script fails on the sound nnimpl"
-    return "" if _failures(script, fault.change) == [True] else "its script passes with the fault"
+def script_problems(found: Mapping[Fault, Finding]) -> Iterator[tuple[Fault, str]]:
+    scripts = [finding.repro or "" for finding in found.values()]
+    for fault, script, fails in zip(found, scripts, _failures(scripts, None), strict=True):
+        if fails:
+            yield fault, "its script fails on the sound nnimpl"
+        elif _failures([script], fault.change) != [True]:
+            yield fault, "its script passes with the fault"
 
 
 def problems(faults: Sequence[Fault]) -> Iterator[tuple[Fault, str]]:
-    programs = _recorded()
+    programs, found = _recorded(), {}
     for fault in faults:
-        finding = _finding(fault, programs.get(fault.name) or _witness_for(fault))
-        if finding is None:
+        if finding := _finding(fault, programs.get(fault.name) or _witness_for(fault)):
+            found[fault] = finding
+        else:
             yield fault, f"its program shows nothing under {fault.clause}; record one"
-        elif problem := script_problem(fault, finding):
-            yield fault, problem
+    yield from script_problems(found)

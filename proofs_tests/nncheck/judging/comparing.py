@@ -130,7 +130,9 @@ class Comparer:
             self.ids[ref], self.refs[id] = id, ref
             return
         if kind == "tensor":  # a wrong cast also replaces a buffer, and is the better clue
-            self._type(self.state.tensors[ref], self.objects[id], path)
+            for fact in ("dtype", "device"):
+                right = getattr(self.state.tensors[ref], fact)
+                _fact(Aspect.TYPE, fact, right, self.objects[id], path)
         there = self.sightings[other]
         raise Difference(Aspect.IDENTITY, wrong, "same", same, not same, path, other=there)
 
@@ -189,7 +191,7 @@ class Comparer:
             )
             _fact(Aspect.METADATA, "metadata", expected, facts, path)
 
-    def _type(self, tensor: Tensor, facts: Facts, path: Path) -> None:
+    def _tensor(self, tensor: Tensor, facts: Facts, path: Path) -> None:
         is_fake = tensor.storage is None and not tensor.placeholder
         shape: list[int] | None = list(tensor.shape)
         if tensor.placeholder:
@@ -216,9 +218,6 @@ class Comparer:
                 t for t in zip(names, expected, got, strict=True) if t[1] != t[2]
             )
             _fact(Aspect.TYPE, fact, right, {fact: wrong}, path)
-
-    def _tensor(self, tensor: Tensor, facts: Facts, path: Path) -> None:
-        self._type(tensor, facts, path)
         if self.sees_gradients:
             _fact(Aspect.FLAGS, "requires_grad", tensor.requires_grad, facts, path)
         words = words_of(tensor, self.state.storages)

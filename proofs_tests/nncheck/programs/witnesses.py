@@ -222,7 +222,11 @@ WITNESSES: dict[str, Program] = {
     "load.post-hook": (WEIGHT, hook("load_state_dict_post"), *loading(False, b="t0")),
     "load.post-hook-edits": (WEIGHT, hook("load_state_dict_post", "replace"), *loading()),
     "load.hook-raises": (WEIGHT, hook("load_state_dict_post", "raise"), *loading(a="t0")),
-    "load.copies-values": (WEIGHT, *loading(a="t1")),
+    "load.copies-values": (
+        *(WEIGHT, *loading(a="t1")),
+        *(CHILD, SetAttr("m1", "a", "m2"), SetAttr("m2", "a", "m3"), SetAttr("m3", "a", "p1")),
+        *loading(c__a__a__a="t0"),
+    ),
     "load.in-place": (WEIGHT, View("p0", "x0"), *loading(a="t0")),
     "load.keeps-dtype": (WEIGHT, *loading(a="t3")),
     "load.values-from-the-start": (WEIGHT, SECOND, SAVE, SwapEntries("c0", "a", "b"), LOAD),
