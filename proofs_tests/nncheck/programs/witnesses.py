@@ -153,6 +153,7 @@ WITNESSES: dict[str, Program] = {
     "route.value-unregisters-buffer": (BUFFER, SetAttr("m0", "a", 7)),
     "route.one-home": (SetAttr("m0", "a", 7), SetAttr("m0", "a", "m1"), WEIGHT),
     "route.keeps-place": (WEIGHT, SECOND, SetAttr("m0", "a", "p2")),
+    "route.joins-last": (SetAttr("m0", "a", 7), SECOND, WEIGHT),
     "route.missing-name": (GetAttr("m0", "a"), DelAttr("m0", "a")),
     "route.reads-value": (WEIGHT, GetAttr("m0", "a")),
     "route.deletes": (WEIGHT, CHILD, DelAttr("m0", "a"), DelAttr("m0", "c")),

@@ -67,6 +67,12 @@ KEEPS_PLACE = clause(
     "Assigning to a name that stays in the same registry keeps its place in the order.",
     Aspect.ORDER,
 )
+JOINS_LAST = clause(
+    "route.joins-last",
+    Source.PYTORCH,
+    "A name that is new to a registry comes last in it, even if it had another home before.",
+    Aspect.ORDER,
+)
 MISSING_NAME = clause(
     "route.missing-name",
     Source.PYTORCH,
@@ -155,7 +161,8 @@ def store(world: World, ref: Ref, name: str, home: Home, value: Value) -> None:
     require(value not in world.checkpoints, "a checkpoint as an attribute")
     world.fire(ONE_HOME)
     world.fire(READS_VALUE, isinstance(value, str))
-    world.fire(KEEPS_PLACE, home is not Home.ATTRIBUTES and name in list(module.homes[home])[:-1])
+    if home is not Home.ATTRIBUTES and (names := list(module.homes[home])):
+        world.fire(KEEPS_PLACE if name in names else JOINS_LAST, name != names[-1])
     world.modules[ref] = module.holding(name, home, value)
 
 
