@@ -33,6 +33,7 @@ def best_times(*contenders: Callable[[], object], rounds: int = 7) -> list[float
     best = [float("inf")] * len(contenders)
     for _ in range(rounds):
         for index, contender in enumerate(contenders):
+            time.sleep(0.05)  # OpenMP and BLAS threads spin after a call, on the next one's cores
             start = time.perf_counter()
             contender()
             best[index] = min(best[index], time.perf_counter() - start)
