@@ -44,6 +44,10 @@ class HostShaders:
         self._functions[how](words.ctypes, results.ctypes, words.size)
         return results
 
+    def load(self):
+        """So that a sweep can take this as its backend."""
+        return self
+
     def cast_array(self, words, source, target, rounding, saturate):
         """What a sweep asks of a backend."""
         how = Conversion(as_format(source), as_format(target), str(rounding), saturate)

@@ -16,6 +16,7 @@ from nnimpl.numbers import get_num_threads
 from nnimpl.numbers.formats import FORMATS, FloatFormat
 from nnimpl.numbers.kernel import Conversion
 from nnspec.numbers.formats import NAMED
+from nnspec.profiles import REFERENCE
 
 NARROW = [name for name, f in FORMATS.items() if isinstance(f, FloatFormat) and f.width < 32]
 FLAGS = ["-O3", "-march=native"] if platform.machine() == "x86_64" else ["-O3"]
@@ -31,7 +32,7 @@ def main(targets):
         built = HostShaders(conversions, folder, FLAGS)
         for name in targets:
             start, asked = time.monotonic(), conversion.Conversion(NAMED["float32"], NAMED[name])
-            found = sweeps.sweep(lambda: built, asked, pool)
+            found = sweeps.sweep(built, asked, REFERENCE, pool)
             print(
                 f"{asked}: {found.wrong:,} wrong of {found.tried:,}, "
                 f"{found.unspecified:,} unspecified, {time.monotonic() - start:.0f} s",

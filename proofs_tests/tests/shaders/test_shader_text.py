@@ -1,7 +1,10 @@
 """The shaders' exact text, compiled as C++, against the spec."""
 
 import re
+import subprocess
+import sys
 from itertools import cycle, groupby, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,3 +70,9 @@ def test_each_conversion_has_its_own_identifier():
     ]
     assert len(set(names)) == len(names)
     assert all(name.isidentifier() for name in names)
+
+
+def test_the_optimised_shader_is_right_on_every_float32_input():
+    script = Path(__file__).with_name("sweep_shaders.py")
+    ran = subprocess.run([sys.executable, script, "bfloat16"], capture_output=True, text=True)
+    assert (ran.returncode, "0 wrong of 4,294,967,296" in ran.stdout) == (0, True), ran.stderr
