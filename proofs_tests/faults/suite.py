@@ -22,13 +22,14 @@ def new_backend(name: str = "numpy") -> Backend:
 
 
 @cache
-def _judge() -> Judge:
-    return Judge(new_backend(), REFERENCE)
+def _judge(backend: str) -> Judge:
+    return Judge(new_backend(backend), REFERENCE)
 
 
-def directed() -> list[jobs.Batch]:
+def directed(backend: str = "numpy") -> list[jobs.Batch]:
     """The batches that are the same for every seed."""
-    return [jobs.BitsInBitsOut(), jobs.Witnesses([c.id for c in CLAUSES if c.topic != "device"])]
+    ids = [clause.id for clause in CLAUSES if clause.topic != "device" or backend == "metal"]
+    return [jobs.BitsInBitsOut(), jobs.Witnesses(ids), jobs.Scenes(ids)]
 
 
 def searches(seed: int) -> list[jobs.Batch]:
@@ -38,6 +39,5 @@ def searches(seed: int) -> list[jobs.Batch]:
     ]
 
 
-def traces_of(batch: jobs.Batch) -> list[Trace]:
-    """For the numpy backend."""
-    return list(batch.traces(_judge()))
+def traces_of(batch: jobs.Batch, backend: str = "numpy") -> list[Trace]:
+    return list(batch.traces(_judge(backend)))

@@ -43,9 +43,10 @@ class Aspect(Flag):
     GRADIENT = auto()
     METADATA = auto()
     ARGUMENTS = auto()  # anything about an argument that the call should have left alone
+    MESSAGE = auto()  # whether an error names its cause
 
 
-ANYTHING = ~Aspect.ARGUMENTS
+ANYTHING = ~(Aspect.ARGUMENTS | Aspect.MESSAGE)
 
 
 @dataclass(frozen=True, eq=False)

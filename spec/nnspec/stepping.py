@@ -2,13 +2,15 @@
 
 from collections import Counter
 
-from nnspec import scalars, tensors
+from nnspec import arrays, conversion, scalars, tensors
 from nnspec.clauses import REGISTRY
 from nnspec.machine.heap import State
 from nnspec.machine.operations import Op
 from nnspec.machine.outcomes import Outcome, Refusal, Step
 from nnspec.machine.world import RULES, Matcher, World, require
 from nnspec.module import (
+    arguments,
+    backward,
     calling,
     copying,
     files,
@@ -17,9 +19,11 @@ from nnspec.module import (
     init,
     layers,
     loading,
+    messages,
     modes,
     moving,
     printing,
+    recovery,
     registration,
     routing,
     saving,
@@ -30,22 +34,28 @@ from nnspec.profiles import Profile
 # In reading order. Importing a chapter registers its rules and clauses.
 CHAPTERS = (
     tensors,
+    conversion,
     routing,
     registration,
     traversal,
     saving,
     loading,
+    recovery,
     files,
     moving,
     modes,
     gradients,
     hooks,
     calling,
+    backward,
     layers,
     copying,
     printing,
     init,
+    arguments,
+    messages,
     scalars,
+    arrays,
 )
 TOPICS = {
     "tensor": "Tensors",
@@ -66,6 +76,7 @@ TOPICS = {
     "copy": "Copies",
     "repr": "Printing",
     "init": "Weight initialisation",
+    "error": "What an error names",
     "cast": "Scalar casts",
     "encoding": "Scalar encodings",
     "container": "TorchLean containers",
@@ -111,6 +122,10 @@ def _run(world: World, before: State, op: Op) -> Step:
         raises = refusal.kinds
         after = world.state() if refusal.keep else before
     log = None if world.log_is_open else tuple(world.log)
-    outcome = Outcome(result, raises, log, None if raises else world.warns)
+    named = [(clause, names) for clause, names in world.causes if clause and raises]
+    named = named if len(named) == len(world.causes) else []
+    world.fired += [clause for clause, _ in named]
+    groups = tuple(dict.fromkeys(names for _, names in named))
+    outcome = Outcome(result, raises, log, None if raises else world.warns, groups)
     fired = tuple(reversed(dict.fromkeys(reversed(world.fired))))
     return Step(after, (outcome,), fired, tuple(world.casts))

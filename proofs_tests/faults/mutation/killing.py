@@ -13,6 +13,7 @@ from faults.mutation.mutants import Mutant, files_in_scope
 from faults.planting import Died, in_child, path_of, watchdog
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
+from nncheck.programs.tracing import Trace
 from nncheck.running.jobs import Batch
 from nnspec.profiles import REFERENCE
 
@@ -23,11 +24,18 @@ AT_IMPORT = -1
 class Trial:
     """The check's programs, and the lines of nnimpl that each of them runs."""
 
-    def __init__(self, searches: Iterable[Batch]) -> None:
-        drawn = [trace for batch in searches for trace in suite.traces_of(batch)]
+    def __init__(self, searches: Iterable[Batch], backend: str = "numpy") -> None:
+        def traces() -> list[list[Trace]]:
+            parts = suite.directed(backend), searches
+            return [[t for b in part for t in suite.traces_of(b, backend)] for part in parts]
+
+        # In a child, because a process that has started MLX cannot fork.
+        made = in_child(None, traces)
+        if isinstance(made, Died):
+            raise CannotRun(f"the {backend} backend {made.cause} with no mutant")
+        directed, drawn = made
         Random(0).shuffle(drawn)  # so that the first few programs to reach a line are varied
-        directed = [trace for batch in suite.directed() for trace in suite.traces_of(batch)]
-        self.traces, self.directed = directed + drawn, len(directed)
+        self.backend, self.traces, self.directed = backend, directed + drawn, len(directed)
         reached = in_child(None, self._lines_reached)
         if isinstance(reached, Died | str):
             raise CannotRun(f"nnimpl fails the check with no mutant: {reached}")
@@ -49,7 +57,7 @@ class Trial:
             return on_line if is_function and code.co_filename in files else None
 
         sys.settrace(on_call)
-        judge = Judge(suite.new_backend(), REFERENCE)
+        judge = Judge(suite.new_backend(self.backend), REFERENCE)
         for running, trace in enumerate(self.traces):  # noqa: B007 (`on_line` reads it)
             # A cached plan would hide that this program depends on the kernel.
             sys.modules["nnimpl.numbers.casting"]._plan.cache_clear()
@@ -79,7 +87,7 @@ class Trial:
 
     def _first_wrong(self, numbers: list[int]) -> tuple[int, str] | None:
         try:
-            judge = Judge(suite.new_backend(), REFERENCE)
+            judge = Judge(suite.new_backend(self.backend), REFERENCE)
         except CannotRun:
             return numbers[0], "does not start"
         judge.pulse = watchdog

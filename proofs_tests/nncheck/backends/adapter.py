@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from nncheck.backends import capabilities as known
-from nncheck.backends import vocabulary
+from nncheck.backends import scenery, vocabulary
 from nncheck.backends.base import NO_RESULT, Backend, Broken, Lost, Report
 from nncheck.backends.interpreter import Interpreter
 from nncheck.backends.remote import RemoteInterpreter
@@ -46,6 +46,10 @@ REQUIRED = {
     "storage-free": "fw.FakeTensor",
     "lazy": "nn.LazyLinear",
     "new_linear": "nn.Linear",
+    "module-list": "nn.ModuleList",
+    "type_name": "fw.Tensor.type",
+    "load_expanded": "fw.Tensor.expand",
+    "deep_tree": "list(chain().modules())",
     "storage": "fw.Tensor.data_ptr",
 }
 # String literals and comments, which a rename leaves alone.
@@ -82,7 +86,7 @@ class Adapter(Backend, Spelling):
     title = ""  # its name in a report, if that is another
     python: str | None = None  # the interpreter of the environment that has it, if not this one
     renames: ClassVar[Mapping[str, str]] = {}  # from PyTorch's names to the framework's
-    base = vocabulary.DEFINITIONS
+    base = vocabulary.DEFINITIONS + scenery.DEFINITIONS
     definitions = ""  # Python source that adds to the vocabulary, or replaces names in it
     views: ClassVar[Mapping[str, str]] = {}  # replacements for the vocabulary's views
     # Its capabilities, as either list. With neither, each is looked for in the package.
@@ -166,7 +170,7 @@ class Adapter(Backend, Spelling):
         return " ".join(filter(None, (self.title or self.package, version, f"on {self.device}")))
 
     def line(self, op: Op) -> str:
-        return self.renamed(getattr(self, name_of(op))(op))
+        return self.renamed(getattr(self, name_of(op), self.scene)(op))
 
     def new_tensor(self, op: NewTensor) -> str:
         """Without gradients, there is no flag to pass."""

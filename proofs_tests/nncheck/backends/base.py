@@ -122,7 +122,7 @@ class Backend(ABC):
             self.begin()
             report = self.perform(self.cast_op(source, target, rounding, saturate, some), ())
             if report["error"]:
-                raise Broken(f"the cast raised {report['error']}: {report['message']}")
+                raise Broken(f"the cast raised {report['error']}: {report['message'][:300]}")
             results += checked_words(report["result"], len(some), target)
         return np.array(results, np.min_scalar_type((1 << parse_format(target).width) - 1))
 

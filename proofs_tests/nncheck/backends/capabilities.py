@@ -3,7 +3,7 @@
 A capability is the name of an operation, of a method, of a dtype, or one of the features below.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import get_args
 
@@ -11,6 +11,8 @@ from nncheck.errors import CannotRun
 from nncheck.programs.format import OPERATIONS, field_types, name_of
 from nnspec.clauses import Aspect
 from nnspec.machine import operations as ops
+from nnspec.machine import scenes
+from nnspec.module.hooks import RESHAPING
 from nnspec.module.moving import FLOAT_SHORTHANDS
 from nnspec.numbers.formats import NAMED
 
@@ -32,6 +34,14 @@ FEATURES = {
     "storage": "telling whether two tensors share storage",
     "gradients": "`requires_grad` and `grad`",
     "metadata": "a checkpoint's `_metadata`",
+    "messages": "the text of an error",
+    "mappings": "a checkpoint that is a mapping but no dict",
+    "instance-overrides": "a `_load_from_state_dict` that is set on an instance",
+    "hook-answers": "pre-hooks that answer with tuples, and calls in which warnings are errors",
+    "hook-edits": "load hooks that change the tree",
+    "module-list": "`ModuleList`",
+    "whole-constants": "an `InitSpec` constant that is an integer",
+    "unseeded-init": "`init_weights` without a seed",
 }
 # What the harness cannot see of a backend that lacks a feature.
 SHOWN_BY = {
@@ -39,6 +49,14 @@ SHOWN_BY = {
     "storage": Aspect.SHARING,
     "gradients": Aspect.GRADIENT,
     "metadata": Aspect.METADATA,
+    "messages": Aspect.MESSAGE,
+}
+KIND_NEEDS = {
+    "Node": (),
+    "Stateful": ("extra-state",),
+    "Migrating": ("load-override",),
+    "Patched": ("load-override", "instance-overrides"),
+    "Overriding": ("overrides",),
 }
 HOOKS = frozenset(f"register_{kind}_hook" for kind in get_args(ops.HookKind))
 METHODS = frozenset(
@@ -53,7 +71,7 @@ EVERYTHING = frozenset({*OPERATIONS, *METHODS, *HOOKS, *DTYPES, *FEATURES})
 ENCODINGS = frozenset({"tag", "read_tag", "encode", "decode", "checked_word"})
 FILES = frozenset({"through_file", "save_twice", "read_json", "read_stream"})
 INIT = frozenset({"init_weights", "storage-free"})
-WORD_CASTS = frozenset({"rounding", "custom-formats", "tf32"})
+WORD_CASTS = frozenset({"rounding", "custom-formats", "tf32", "cast_matrix"})
 
 
 def declared(names: Iterable[str], among: Iterable[str] = EVERYTHING) -> frozenset[str]:
@@ -80,30 +98,77 @@ def needs(op: ops.Op) -> set[str]:
         found.add("metal")
     if "scalar" in values:
         found.add(_format(values["scalar"].format))
+    return found | (_scene_needs(op) if isinstance(op, scenes.Scene) else _form_needs(op))
+
+
+def _form_needs(op: ops.Op) -> set[str]:
+    """What an operation needs because of its arguments."""
     match op:
         case ops.NewTensor(words=None):
-            found.add("storage-free")
+            return {"storage-free"}
         case ops.NewLinear(inputs=None):
-            found.add("lazy")
-        case ops.NewModule(kind="Stateful"):
-            found.add("extra-state")
-        case ops.NewModule(kind="Migrating"):
-            found.add("load-override")
-        case ops.NewModule(kind="Overriding"):
-            found.add("overrides")
-        case ops.CallSeveral():
-            found |= {"register_full_backward_hook", "gradients", "float16"}
-        case ops.Load(assign=True):
-            found.add("assign")
-        case ops.Type(spelling="legacy"):
-            found.add("legacy-types")
+            return {"lazy"}
+        case ops.NewModule():
+            return set(KIND_NEEDS[op.kind])
+        case ops.Load():
+            return _given({"assign": op.assign, "mappings": op.wrapped})
+        case ops.LoadOwn():
+            return {"load-override"}
+        case ops.Type(spelling="legacy") | ops.Convert(spelling="legacy") | ops.TypeName():
+            return {"legacy-types"}
         case ops.Type(spelling="legacy-metal"):
-            found |= {"legacy-types", "metal"}
+            return {"legacy-types", "metal"}
+        case ops.Convert(how="type"):
+            return {"type_name"}
+        case ops.Backward() if op.dtype or op.clone:
+            return {"convert"}
         case ops.AddHook():
-            found.add(f"register_{op.kind}_hook")
-        case ops.Call(backward=True):
-            found.add("gradients")
+            answers, edits = op.action in ("repack", "garble"), op.action in RESHAPING
+            forms = _given({"hook-answers": answers, "hook-edits": edits})
+            return {f"register_{op.kind}_hook", *forms}
+        case ops.Call():
+            return _given({"gradients": op.backward, "hook-answers": op.warnings_raise})
+        case ops.Repr(listed=True):
+            return {"module-list"}
+        case ops.InitWeights():
+            return _given({"whole-constants": _is_whole(op.spec), "unseeded-init": op.seed is None})
         case ops.Cast():
-            found |= {_format(op.source), _format(op.target)}
-            found |= {"rounding"} if op.rounding or op.saturate is not None else set()
-    return found
+            mode = _given({"rounding": op.rounding or op.saturate is not None})
+            return {_format(op.source), _format(op.target), *mode}
+        case ops.CastMatrix():
+            return {_format(op.source), _format(op.target), "rounding"}
+    return set()
+
+
+def _scene_needs(op: scenes.Scene) -> set[str]:
+    match op:
+        case scenes.BeforeInit():
+            return {op.how if op.how in METHODS else "set_attr"}
+        case scenes.InitAgain() | scenes.ShallowCopy():
+            return {"register_buffer", "state_dict", "identity"}
+        case scenes.DeepTree():
+            return {op.action, "modules"}
+        case scenes.LoadExpanded() | scenes.LoadReport():
+            return {"load", "register_buffer", "float64"}
+        case scenes.FailedLoad() if "state" in op.thing:
+            return {"load", "extra-state"}
+        case scenes.FailedLoad():
+            return {"load", "register_load_state_dict_pre_hook", "gradients"}
+        case scenes.InterruptedLoad():
+            return {"load", *_given({"register_load_state_dict_pre_hook": op.hooked})}
+        case scenes.CallSeveral() | scenes.HookMishap():
+            return {"register_full_backward_hook", "gradients", "float16"}
+        case scenes.UseUnfilled():
+            return {"storage-free"}
+        case scenes.Malformed():
+            verb = op.call.partition(" ")[0]
+            return {"init": {"init_weights"}, "cast": {"cast_matrix", "rounding"}}.get(verb, {verb})
+    return set()
+
+
+def _given(conditions: Mapping[str, object]) -> set[str]:
+    return {capability for capability, holds in conditions.items() if holds}
+
+
+def _is_whole(spec: ops.InitSpec) -> bool:
+    return spec.whole is not None or any(_is_whole(row) for _, row in spec.overrides)

@@ -33,6 +33,7 @@ ERROR_KINDS = (
 ALWAYS = ("parameter", "dtype", "device", "requires_grad", "placeholder", "fake")
 WITH_STORAGE = ("shape", "words", "storage", "grad")
 REGISTRIES = ("parameters", "buffers", "modules")
+LONGEST_MESSAGE = 2**16
 _ABSENT = object()
 
 
@@ -104,7 +105,7 @@ class Interpreter:
             try:
                 result = eval(code, self.names)
             except Exception as raised:
-                error, message = error_kind(raised), str(raised)[:300]
+                error, message = error_kind(raised), str(raised)[:LONGEST_MESSAGE]
             warned = bool(caught)
             if into is not None and error is None:
                 self.names[into] = result

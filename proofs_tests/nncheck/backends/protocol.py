@@ -90,7 +90,7 @@ class Process(Backend):
         objects = _typed(answer, "objects", dict, optional=True) or {}
         return {
             "error": error,
-            "message": str(answer.get("message", ""))[:300],
+            "message": str(answer.get("message", "")),
             "result": None if error else with_words(op, answer["result"], _word),
             "log": _typed(answer, "log", list, optional=True) or [],
             "warned": bool(_typed(answer, "warned", bool, optional=True)),

@@ -14,7 +14,9 @@ from nncheck.errors import CannotRun
 from nnspec.machine.operations import Cast, Op
 from nnspec.scalars import is_tensor_cast
 
-NOT_IN_PYTORCH = known.ENCODINGS | known.FILES | known.INIT | known.WORD_CASTS | {"float128"}
+NOT_IN_PYTORCH = (
+    known.ENCODINGS | known.FILES | known.INIT | known.WORD_CASTS | {"float128", "deep_tree"}
+)
 
 
 class Numpy(Adapter):

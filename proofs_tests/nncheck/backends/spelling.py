@@ -8,6 +8,8 @@ import keyword
 import struct
 
 from nncheck.numbers.describe import number_text
+from nncheck.programs.format import name_of
+from nnspec.conversion import PYTHON_NAMES
 from nnspec.machine import operations as ops
 from nnspec.module.moving import LEGACY_TYPES
 from nnspec.numbers.formats import (
@@ -75,6 +77,10 @@ class Spelling:
     def literal(self, values: str, dtype: str) -> str:
         return f"{self.package}.tensor({values}, dtype={self.dtype(dtype)})"
 
+    def scene(self, op: ops.Op) -> str:
+        """Each scene is the function of its name in `scenery.py`."""
+        return f"{name_of(op)}({arguments(**vars(op))})"
+
     def new_module(self, op: ops.NewModule) -> str:
         if self.bare_modules and op.kind == "Node":
             return "nn.Module()"
@@ -135,8 +141,12 @@ class Spelling:
         return f"{op.module}.state_dict({given})"
 
     def load(self, op: ops.Load) -> str:
-        given = arguments(str(op.checkpoint), strict=op.strict, assign=op.assign)
+        checkpoint = f"MappingProxyType({op.checkpoint})" if op.wrapped else str(op.checkpoint)
+        given = arguments(checkpoint, strict=op.strict, assign=op.assign)
         return f"incompatible({op.module}.load_state_dict({given}))"
+
+    def load_own(self, op: ops.LoadOwn) -> str:
+        return f"load_own({op.module}, {op.checkpoint}, {op.prefix!r})"
 
     def set_entry(self, op: ops.SetEntry) -> str:
         return f"{op.checkpoint}[{op.key!r}] = {op.value}"
@@ -204,7 +214,8 @@ class Spelling:
         return f"{op.module}.zero_grad({arguments(set_to_none=op.set_to_none)})"
 
     def backward(self, op: ops.Backward) -> str:
-        return f"{op.tensor}.sum().backward()"
+        cast = f".{self.cast_method}({self.dtype(op.dtype)})" if op.dtype else ""
+        return f"{op.tensor}{cast}{'.clone()' * op.clone}.sum().backward()"
 
     def set_grad(self, op: ops.SetGrad) -> str:
         return f"{op.tensor}.grad = {op.source}.detach().clone()"
@@ -215,13 +226,27 @@ class Spelling:
     def write(self, op: ops.Write) -> str:
         return f"write({op.tensor}, {op.source})"
 
+    def convert(self, op: ops.Convert) -> str:
+        dtype = op.dtype and {
+            "dtype": self.dtype(op.dtype),
+            "python": PYTHON_NAMES.get(op.dtype),
+            "legacy": repr(f"{self.package}.{LEGACY_TYPES.get(op.dtype)}"),
+        }.get(op.spelling)
+        given = {"device": op.device and repr(op.device), "dtype": dtype, "like": op.like}
+        texts = [f"{key}={text}" if op.keywords else text for key, text in given.items() if text]
+        return f"{op.tensor}.{op.how}({arguments(*texts, copy=op.copy)})"
+
+    def type_name(self, op: ops.TypeName) -> str:
+        return f"{op.tensor}.type().partition('.')[2]"
+
     def add(self, op: ops.Add) -> str:
         return f"{op.tensor} + {op.other}"
 
     def add_hook(self, op: ops.AddHook) -> str:
         function = "backward_hook" if op.kind == "full_backward" else f"{op.kind}_hook"
         function += "_kwargs" if op.with_kwargs else ""
-        hook = f"partial({function}, {op.into!r}, {op.removes or op.action!r})"
+        action = f"prune {op.parent}" if op.parent else op.removes or op.action
+        hook = f"partial({function}, {op.into!r}, {action!r})"
         given = arguments(
             hook, prepend=op.prepend, with_kwargs=op.with_kwargs, always_call=op.always_call
         )
@@ -235,13 +260,10 @@ class Spelling:
         given = arguments(
             op.module, backward=op.backward or None, device=device, gain=op.gain, fail=op.fail
         )
-        return f"call({given})"
+        return f"{'call_strictly' if op.warnings_raise else 'call'}({given})"
 
     def call_base(self, op: ops.CallBase) -> str:
         return "nn.Module()(1)"
-
-    def call_several(self, op: ops.CallSeveral) -> str:
-        return f"call_several({arguments(**vars(op))})"
 
     def call_linear(self, op: ops.CallLinear) -> str:
         return f"call_linear({op.module}, {op.inputs})"
@@ -255,7 +277,8 @@ class Spelling:
         return f"copy.deepcopy({op.module})"
 
     def repr(self, op: ops.Repr) -> str:
-        return f"repr({op.module})"
+        shown = f"nn.ModuleList({op.module}.children())" if op.listed else op.module
+        return f"repr({shown})"
 
     def cast(self, op: ops.Cast) -> str:
         return f"{self.cast_of(op, None)}.tolist()"
@@ -284,16 +307,21 @@ class Spelling:
         fields = found.exponent_bits, found.fraction_bits, found.bias, str(found.encoding)
         return f"{self.package}.FloatFormat{fields}"
 
+    def cast_matrix(self, op: ops.CastMatrix) -> str:
+        options = {name: value for name, value in vars(op).items() if name != "words"}
+        return f"cast_matrix({arguments(hex_list(op.words), **options)})"
+
     def init_spec(self, spec: ops.InitSpec) -> str:
         numbers = {"constant": [spec.value], "normal": [spec.value, spec.stddev]}.get(spec.kind, [])
-        made = f"nn.InitSpec.{spec.kind}({arguments(*map(_float64, numbers))})"
+        given = arguments(*map(_float64, numbers)) if spec.whole is None else spec.whole
+        made = f"nn.InitSpec.{spec.kind}({given})"
         if not spec.overrides and not spec.reinit_materialized:
             return made
         rows = ", ".join(f"({key!r}, {self.init_spec(row)})" for key, row in spec.overrides)
         return f"init_spec({made}, {spec.reinit_materialized}, [{rows}])"
 
     def init_weights(self, op: ops.InitWeights) -> str:
-        return f"{op.module}.init_weights({self.init_spec(op.spec)}, seed={op.seed})"
+        return f"{op.module}.init_weights({arguments(self.init_spec(op.spec), seed=op.seed)})"
 
     def encoding(self, scalar: ops.Scalar) -> str:
         family = "native" if scalar.native else "configured"

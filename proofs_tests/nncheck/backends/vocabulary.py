@@ -9,10 +9,11 @@ import copy
 import json
 import os
 import pickle
+import re
 import tempfile
 import warnings
-from collections import namedtuple
 from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 import fw
@@ -59,6 +60,10 @@ def same(a, b):
     if isinstance(b, (list, tuple)):
         return isinstance(a, (list, tuple)) and len(a) == len(b) and all(map(same, a, b))
     return type(a) is type(b) and a == b if isinstance(b, (int, str)) else a is b
+
+
+def mentions(error, *names):
+    return all(re.search(rf"\\b{re.escape(name)}\\b", str(error)) for name in names)
 
 
 def incompatible(result):
@@ -126,6 +131,18 @@ class Migrating(Node):
         super()._load_from_state_dict(state, prefix, local_metadata, *rest)
 
 
+def migrate(module, state, prefix, *rest):
+    if prefix + "b" in state:
+        state[prefix + "a"] = state.pop(prefix + "b")
+    Node._load_from_state_dict(module, state, prefix, *rest)
+
+
+class Patched(Node):
+    def __init__(self):
+        super().__init__()
+        self._load_from_state_dict = partial(migrate, self)
+
+
 class Overriding(Node):
     def train(self, mode=True):
         log.append(("train", self, mode))
@@ -137,6 +154,12 @@ class Overriding(Node):
 
     def __repr__(self):
         return f"<{super().__repr__()}>"
+
+
+def load_own(module, checkpoint, prefix):
+    missing, unexpected, errors = [], [], []
+    module._load_from_state_dict(dict(checkpoint), prefix, {}, True, missing, unexpected, errors)
+    return sorted(missing), sorted(unexpected), bool(errors)
 
 
 def survives(name, value):
@@ -159,26 +182,10 @@ def call(module, backward=False, device="cpu", **keywords):
     return number(y), number(x.grad) if backward else None
 
 
-def call_several(named, inputs_require_grad, answer):
-    class Several(nn.Module):
-        def forward(self, x, n, unused):
-            output = x * self.weight, n
-            return namedtuple("Pair", "y n")(*output) if named else output
-
-    def shown(g):
-        return None if g is None else (str(g.dtype).rpartition(".")[2], list(map(number, g)))
-
-    def hook(module, of_input, of_output):
-        log.append((list(map(shown, of_input)), list(map(shown, of_output))))
-        return {"none": None, "same": of_input, "short": of_input[:1]}[answer]
-
-    module = having(Several(), weight=nn.Parameter(fw.ones(1) * 2))
-    module.register_full_backward_hook(hook)
-    x, unused = fw.ones(1), fw.ones(2, dtype=fw.float16)
-    x.requires_grad = unused.requires_grad = inputs_require_grad
-    output = module(x, 3, unused)
-    output[0].sum().backward()
-    return type(output).__name__, output[1], number(x.grad)
+def call_strictly(module, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        return call(module, **options)
 
 
 def call_linear(layer, inputs):
@@ -194,16 +201,20 @@ def act(action, module):
         module.register_forward_hook(partial(forward_hook, "added", "log"))
     if action[-1].isdigit() and action in globals():
         globals()[action].remove()
-    return action == "replace"
+    return action in ("replace", "repack")
 
 
 def forward_pre_hook(name, action, module, args):
     log.append((name, module, number(args[0])))
+    if action == "repack":
+        return (args[0] + 10,)
     return args[0] + 10 if act(action, module) else None
 
 
 def forward_pre_hook_kwargs(name, action, module, args, kwargs):
     log.append((name, module, number(args[0]), kwargs.get("gain")))
+    if action == "garble":
+        return args, kwargs, None
     return ((args[0] + 10,), {**kwargs, "gain": 4}) if act(action, module) else None
 
 
@@ -245,6 +256,12 @@ def load_state_dict_pre_hook(
         errors.append("an error")
     if action == "scrawl":
         local_metadata["scrawled"] = True
+    if action == "renew" and isinstance(state.get(prefix + "a"), fw.Tensor):
+        module.a = nn.Parameter(fw.zeros(state[prefix + "a"].shape))
+    if action.startswith("prune"):
+        globals()[action.split()[1]].b = None
+    if action == "loop":
+        module.loop = module
 
 
 def load_state_dict_post_hook(name, action, module, keys):
@@ -284,6 +301,36 @@ def cast_words(words, width, source, target, **options):
     size = next(size for size in (1, 2, 4, 8) if width <= 8 * size)
     result = fw.cast(np.asarray(words, f"u{size}"), target, source=source, **options)
     return result.view(f"u{result.itemsize}")
+
+
+def laid_out(words, dtype, rows, layout):
+    """A matrix of `dtype` over an array of unsigned words."""
+    if layout == "swapped":
+        return words.byteswap().view(dtype.newbyteorder()).reshape(rows, -1)
+    matrix = words.view(dtype).reshape(rows, -1)
+    return matrix.repeat(2, axis=1)[:, ::2] if layout == "strided" else matrix
+
+
+def unsigned(dtype):
+    return np.dtype(f"u{dtype.itemsize // (2 if dtype.kind == 'c' else 1)}")
+
+
+def cast_matrix(words, source, target, rows, layout, named, out=None):
+    source, target = np.dtype(source), np.dtype(target)
+    flat = np.tile(np.array(words, unsigned(source)), rows)
+    given, into = laid_out(flat, source, rows, layout), None
+    if out == "overlapping":
+        both = np.append(flat, flat).view(source)
+        given = both[: given.size].reshape(rows, -1)
+        into = both[1 : given.size + 1].view(target).reshape(rows, -1)
+    elif out:
+        into = laid_out(np.ones(given.size, target).view(unsigned(target)), target, rows, out)
+    before = given.tobytes()
+    result = fw.cast(given, target, out=into, source=source.name if named else None)
+    kind = unsigned(target).newbyteorder("=" if result.dtype.isnative else "S")
+    found = sorted(set(map(bytes, np.ascontiguousarray(result).view(np.uint8))))
+    found = [list(map(hex, np.frombuffer(row, kind).tolist())) for row in found]
+    return found, result is into, None if out == "overlapping" else given.tobytes() == before
 
 
 def encode(encoding, words, width):

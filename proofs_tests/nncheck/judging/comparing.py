@@ -5,6 +5,7 @@ object where it is first met, and the pairing lasts for the whole program: so ti
 over time, are checked by the same rule.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from nncheck.judging.differences import Difference, Path, Sighting
 from nncheck.judging.draws import Draws
 from nnspec.clauses import Aspect
 from nnspec.machine.heap import Checkpoint, Drawn, Home, Module, Ref, State, Tensor, Words, words_of
-from nnspec.machine.outcomes import Object, Outcome, Step
+from nnspec.machine.outcomes import ANY_TEXT, Object, Outcome, Step
 from nnspec.numbers.formats import NAMED
 from nnspec.numbers.words import Loose, matches
 from nnspec.profiles import Profile
@@ -76,6 +77,8 @@ class Comparer:
 
     def _is(self, expected: object, got: Any) -> bool:
         """Whether a result is the expected one. Its objects have all been met already."""
+        if expected is ANY_TEXT:
+            return isinstance(got, str)
         if isinstance(expected, tuple):
             fits = isinstance(got, list) and len(got) == len(expected)
             return fits and all(map(self._is, expected, got))
@@ -282,9 +285,20 @@ def _fitting_errors(outcomes: tuple[Outcome, ...], report: Report) -> list[Outco
     if fitting:
         return fitting
     kinds = sorted({kind for outcome in outcomes for kind in outcome.raises})
-    got = f"{error}: {report['message']}" if error else "no error"
+    got = f"{error}: {report['message'][:300]}" if error else "no error"
     wrong = f"raises {error}" if error else "does not raise"
     may_return = any(not outcome.raises for outcome in outcomes)
     if may_return:
         raise Difference(Aspect.OUTCOME, wrong, "returns", kinds, got)
     raise Difference(Aspect.OUTCOME, wrong, "raises", kinds, got)
+
+
+def unnamed_cause(step: Step, report: Report) -> Difference | None:
+    """For a step that has agreed in all else."""
+    groups, message = step.outcomes[0].names, report["message"]
+    if not groups or not report["error"]:
+        return None
+    if any(all(re.search(rf"\b{re.escape(name)}\b", message) for name in g) for g in groups):
+        return None
+    wrong = "the error does not name its cause"
+    return Difference(Aspect.MESSAGE, wrong, "mentions", groups, message[:300])

@@ -27,6 +27,7 @@ class Difference(Exception):
         "raises",
         "returns",
         "warns",
+        "mentions",
         "result",
         "log",
         "plain",

@@ -14,7 +14,7 @@ from nncheck.programs.format import Program
 from nncheck.programs.tracing import trace
 from nnspec.clauses import Clause
 from nnspec.machine.operations import Cast, InitWeights, NewLinear, ToEmpty
-from nnspec.machine.outcomes import Object
+from nnspec.machine.outcomes import ANY_TEXT, Object
 from nnspec.numbers.formats import parse_format
 
 
@@ -113,6 +113,9 @@ def _detail(divergence: Divergence, difference: Difference) -> str:
             return f"{place} should {'not ' if expected else ''}have {got!r}"
         case "listed":
             return f"{place} should give its registered {expected!r}"
+        case "mentions":
+            wanted = " or ".join(" and ".join(map(repr, names)) for names in expected[:3])
+            return f"expected a message with {wanted}   got {got!r}"
         case "warns":
             return f"expected {'a' if expected else 'no'} warning"
     return f"{place} {difference.fact}   expected {expected!r}   got {_shown(divergence, got)}"
@@ -122,6 +125,8 @@ def _shown(divergence: Divergence, value: Any) -> str:
     """A value of the spec's or of the backend's, with each object under a name that it has."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(_shown(divergence, item) for item in value)}]"
+    if value is ANY_TEXT:
+        return "any text"
     if isinstance(value, Object):
         return expression(divergence.sightings[value.ref].path)
     if isinstance(value, dict) and "id" in value:

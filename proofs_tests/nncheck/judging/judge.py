@@ -1,19 +1,19 @@
 """Running one program on a backend, and blaming the first difference on a clause."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from nncheck.backends.base import Backend, Broken, Lost, Report, checked_words
 from nncheck.backends.capabilities import needs
-from nncheck.judging.comparing import Comparer
+from nncheck.judging.comparing import Comparer, unnamed_cause
 from nncheck.judging.differences import Difference, Sighting
 from nncheck.numbers.diagnose import diagnose
 from nncheck.programs.format import Program
 from nncheck.programs.tracing import Trace, trace_covered
 from nnspec.clauses import REGISTRY, Aspect, Clause
 from nnspec.machine.heap import Ref, State, words_of
-from nnspec.machine.operations import Cast, Op, Register, SetAttr
+from nnspec.machine.operations import Cast, CastMatrix, Op, Register, SetAttr
 from nnspec.machine.outcomes import Step
 from nnspec.module.routing import is_ordinary
 from nnspec.module.tree import ENDS_ON_CYCLES
@@ -49,7 +49,14 @@ class Judge:
         self.pulse: Callable[[int | None], None] = lambda index: None
 
     def run(self, trace: Trace) -> list[Divergence]:
-        """Stops at the first step that differs; only a cast can differ in several ways at once."""
+        """Stops at the first step that differs; only a cast can differ in several ways at once.
+
+        A message that lacks a name leaves the two states alike, so the program goes on past it.
+        """
+        unnamed: list[Divergence] = []
+        return self._until_different(trace, unnamed) + unnamed
+
+    def _until_different(self, trace: Trace, unnamed: list[Divergence]) -> list[Divergence]:
         comparer, names = Comparer(self.backend, self.profile), set[str]()
         self.announce(trace.program)
         self.backend.begin()
@@ -68,7 +75,7 @@ class Judge:
                 else:
                     comparer.compare(step, report, vars(op).get("module"))
             except Difference as difference:
-                found = self._wrong_casts(step, difference)
+                found = self._wrong_casts(op, step, difference)
                 return found or [_blamed(trace, index, difference, comparer)]
             except Broken as error:
                 return [broken(trace.program[: index + 1], step.fired, str(error))]
@@ -76,7 +83,11 @@ class Judge:
                 cause = f"the report is malformed: {type(error).__name__}: {error}"
                 return [broken(trace.program[: index + 1], step.fired, cause)]
             self.steps += 1
-            self.cases.update(c for c in step.fired if c.id not in self.backend.unjudged)
+            agreed = [clause for clause in step.fired if clause.id not in self.backend.unjudged]
+            if self.backend.supports("messages") and (silent := unnamed_cause(step, report)):
+                unnamed.append(_blamed(trace, index, silent, comparer))
+                agreed = _beyond_messages(agreed)
+            self.cases.update(agreed)
         return []
 
     def perform(self, op: Op, names: set[str], index: int) -> Report:
@@ -140,20 +151,23 @@ class Judge:
                     return step.fired
         return trace_covered(self.profile, (one,)).steps[0].fired
 
-    def _wrong_casts(self, step: Step, difference: Difference) -> list[Divergence]:
+    def _wrong_casts(self, op: Op, step: Step, difference: Difference) -> list[Divergence]:
         """A wrong value is the cast's fault, not the module's, if the bare cast is wrong too."""
-        if difference.check != "word":
+        if difference.check != "word" and not isinstance(op, CastMatrix):
             return []
+        dtype = op.target if isinstance(op, CastMatrix) else difference.dtype
         casts = (replace(cast, device=self.backend.device) for cast in step.casts)
-        suspects = (
-            cast for cast in casts if cast.target == difference.dtype and self.backend.can(cast)
-        )
+        suspects = (cast for cast in casts if cast.target == dtype and self.backend.can(cast))
         traces = [trace_covered(self.profile, (cast,)) for cast in suspects]
         return [divergence for trace in traces for divergence in self.run(trace)]
 
 
 def broken(program: Program, fired: tuple[Clause, ...], cause: str) -> Divergence:
-    return Divergence(program, fired[-1] if fired else KEEPS_BITS, fired, cause)
+    return Divergence(program, [KEEPS_BITS, *_beyond_messages(fired)][-1], fired, cause)
+
+
+def _beyond_messages(clauses: Iterable[Clause]) -> list[Clause]:
+    return [clause for clause in clauses if clause.decides is not Aspect.MESSAGE]
 
 
 def _blamed(trace: Trace, index: int, difference: Difference, comparer: Comparer) -> Divergence:

@@ -11,7 +11,7 @@ from nncheck.judging.judge import Divergence
 from nncheck.numbers.describe import number_text
 from nncheck.programs.tracing import Trace
 from nnspec.machine.operations import Call, Cast, Op, Repr
-from nnspec.machine.outcomes import Object
+from nnspec.machine.outcomes import ANY_TEXT, Object
 from nnspec.numbers.formats import Encoding, FloatFormat, coordinate_format, parse_format
 from nnspec.scalars import is_tensor_cast
 
@@ -111,6 +111,12 @@ class _Writer:
         match difference.check:
             case "raises" | "returns":
                 return self._expecting(self._statement(op), expected, difference.check == "raises")
+            case "mentions":
+                options = " or ".join(f"mentions(error, {str(list(g))[1:-1]})" for g in expected)
+                run = _indented([self._statement(op)])
+                return ["try:", *run, "except Exception as error:", f"    assert {options}, error"]
+            case "result" if expected == [ANY_TEXT]:
+                return [f"assert isinstance({self._statement(op)}, str)"]
             case "warns":
                 return [
                     *filter(None, [self.adapter.named(self.adapter.always_warn)]),

@@ -126,7 +126,8 @@ class Builder:
         return Ref(str(self.state.handles.get(handle)))
 
     def new_module(self) -> str:
-        kind = self.pick(*["Node"] * 4, "Stateful", "Migrating", "Overriding")
+        migrating = self.pick("Migrating", "Migrating", "Patched")
+        kind = self.pick(*["Node"] * 4, "Stateful", migrating, "Overriding")
         extra = self.dice.randrange(1, 9) if kind == "Stateful" else 0
         text = self.pick("size=1", "one\ntwo, three") if self.chance(0.15) else ""
         plain = ops.NewModule(self.peek("m"), extra_repr=text)

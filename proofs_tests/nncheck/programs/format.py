@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from nncheck.errors import CannotRun
 from nnspec.machine.operations import Handle, InitSpec, Op
+from nnspec.machine.scenes import Scene
 
 Program = tuple[Op, ...]
 Json = dict[str, Any]
@@ -30,7 +31,9 @@ PLAIN_TYPES = {str: "string", int: "integer", bool: "boolean", NoneType: "null"}
 
 # `SetAttr` is `set_attr` in a file, in a backend's capabilities and in an adapter.
 NAMES = {
-    kind: re.sub(r"(?<=.)([A-Z])", r"_\1", kind.__name__).lower() for kind in Op.__subclasses__()
+    kind: re.sub(r"(?<=.)([A-Z])", r"_\1", kind.__name__).lower()
+    for kind in (*Op.__subclasses__(), *Scene.__subclasses__())
+    if kind is not Scene
 }
 OPERATIONS = {name: kind for kind, name in NAMES.items()}
 

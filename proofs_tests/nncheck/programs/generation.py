@@ -1,16 +1,20 @@
-"""Drawing whole programs with Hypothesis."""
+"""Drawing whole programs with Hypothesis, and listing the scenes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import product
 from random import Random
+from typing import get_args
 
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from nncheck.programs import scalar_phrases
 from nncheck.programs.building import Abilities, Builder
-from nncheck.programs.phrases import calls, checkpoints, init, tensors, trees
+from nncheck.programs.format import field_types
+from nncheck.programs.phrases import aliases, calls, checkpoints, init, tensors, trees
 from nncheck.programs.settings import hypothesis_settings
 from nncheck.programs.tracing import Trace
+from nnspec.machine.scenes import Scene
 from nnspec.profiles import Profile
 
 Phrase = Callable[[Builder], object]
@@ -31,21 +35,29 @@ THEMES: dict[str, tuple[Phrase, ...]] = {
         checkpoints.load,
         checkpoints.load,
         checkpoints.load_new_values,
-        checkpoints.load_into_tie,
+        aliases.load_into_tie,
         checkpoints.load_a_near_fit,
         checkpoints.load_plain_dict,
     ),
     "load state": (checkpoints.load, checkpoints.load_new_values, *[calls.load_with_hooks] * 2),
+    "load error": (
+        aliases.load_into_tie,
+        aliases.load_into_views,
+        aliases.load_into_views,
+        calls.load_while_the_tree_changes,
+        checkpoints.load_own,
+    ),
     "file": (checkpoints.through_file,),
     "to type": (tensors.convert,),
     "to device": (tensors.convert, tensors.touch_tensor),
-    "mode repr": (tensors.change_mode,),
+    "tensor": (tensors.convert_tensor,),
+    "mode repr": (*[tensors.change_mode] * 11, tensors.train_in_a_cycle),
     "grad tensor": (tensors.differentiate, checkpoints.between_steps, tensors.touch_tensor),
     "hook call": (calls.call,),
     "lazy": (calls.use_lazy,),
     "copy": (checkpoints.copy,),
     "init": (init.initialise, init.initialise, init.fill_at_an_edge),
-    "cast": (scalar_phrases.cast,),
+    "cast": (scalar_phrases.cast, scalar_phrases.cast, scalar_phrases.cast_matrix),
     "encoding container": (
         scalar_phrases.encode_or_decode,
         scalar_phrases.read_json,
@@ -94,3 +106,9 @@ def _build(
         dice.seed(salt + draw + bytes([position] * (position < opening)))
         builder.pick(*(BUILDING if position < opening or builder.chance(0.15) else acting))(builder)
     return builder.trace()
+
+
+def every_scene() -> Iterator[Scene]:
+    for kind in Scene.__subclasses__():
+        choices = (get_args(hint) or (False, True) for hint in field_types(kind).values())
+        yield from (kind(*values) for values in product(*choices))

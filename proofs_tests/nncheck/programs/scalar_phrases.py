@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from nncheck.numbers.boundaries import boundary_words
-from nncheck.programs.building import Builder
+from nncheck.programs.building import COMMON_DTYPES, Builder
 from nnspec.machine import operations as ops
 from nnspec.numbers import container, encodings
 from nnspec.numbers.casts import Rounding
@@ -58,6 +58,16 @@ def cast(b: Builder) -> None:
     b.do(
         placed(ops.Cast(source, target, b.words(source, target, 4), rounding, saturate), b.device())
     )
+
+
+def cast_matrix(b: Builder) -> None:
+    source = b.pick(*b.pick(COMMON_DTYPES, PAIRS, SOURCES))
+    target = b.pick(source, *b.pick(COMMON_DTYPES, PAIRS, TARGETS))
+    words, rows = b.words(source, target, 4), b.pick(1, 2, 9) if b.chance(0.97) else 2**15
+    layout: Any = b.pick("plain", "strided", "swapped")
+    out: Any = b.pick(None, "plain", "strided", "swapped", "overlapping")
+    layout = "plain" if out == "overlapping" else layout
+    b.do(ops.CastMatrix(source, target, words, rows, layout, out, b.chance(0.3)))
 
 
 def _scalar(b: Builder) -> ops.Scalar:

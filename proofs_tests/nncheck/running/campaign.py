@@ -1,4 +1,4 @@
-"""A whole check: the self-check, known faults, witnesses, boundary casts, generated programs.
+"""A whole check: the self-check, known faults, witnesses, scenes, boundary casts, programs.
 
 Batches run side by side, but their results are taken in a fixed order, so the same seed gives the
 same report with any number of jobs.
@@ -22,7 +22,7 @@ from nncheck.selection import selected
 from nnspec.clauses import Clause
 
 BOUNDARY_PARTS = 4
-DEFAULT_BATCHES = 24
+DEFAULT_BATCHES = 28
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ class Campaign:
         try:
             self._self_check()
             self._replay_known()
-            self._run_all([jobs.Witnesses([clause.id for clause in self.results.clauses])])
+            ids = [clause.id for clause in self.results.clauses]
+            self._run_all([jobs.Witnesses(ids), jobs.Scenes(ids)])
             self._run_all(self._searches())
             self.results.stopped = None
         except _FirstFinding:
@@ -112,7 +113,7 @@ class Campaign:
 
     def _take(self, batch: Batch, future: Future[tuple[Tally, frozenset[str]]]) -> None:
         tally = self._count(future)
-        if isinstance(batch, jobs.Generated):
+        if isinstance(batch, jobs.Generated | jobs.Scenes):
             self.results.generated += tally.cases
         for divergence in tally.divergences:
             key = divergence.clause, divergence.wrong, divergence.where

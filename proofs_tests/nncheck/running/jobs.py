@@ -12,7 +12,7 @@ from nncheck.judging.findings import Finding, write_up
 from nncheck.judging.judge import Divergence, Judge, broken
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs.format import Program
-from nncheck.programs.generation import programs
+from nncheck.programs.generation import every_scene, programs
 from nncheck.programs.scalar_phrases import boundary_casts
 from nncheck.programs.shrinking import shrink
 from nncheck.programs.tracing import Trace, trace, trace_covered
@@ -45,12 +45,10 @@ class Introduce:
 
 
 def _witness(judge: Judge, clause_id: str) -> Trace | None:
-    """None also if the form in which the backend can be asked no longer reaches the clause."""
-    program = witness(clause_id, judge.backend.device)
-    traced = runnable(judge, program)
-    if traced is None or traced.program == program:
-        return traced
-    return traced if any(REGISTRY[clause_id] in step.fired for step in traced.steps) else None
+    """None also if the profile, or the form in which the backend is asked, has no such case."""
+    traced = runnable(judge, witness(clause_id, judge.backend.device))
+    fires = traced and any(REGISTRY[clause_id] in step.fired for step in traced.steps)
+    return traced if fires else None
 
 
 def runnable(judge: Judge, program: Program) -> Trace | None:
@@ -58,7 +56,7 @@ def runnable(judge: Judge, program: Program) -> Trace | None:
     backend = judge.backend
     try:
         traced = trace(judge.profile, tuple(map(backend.phrased, program)))
-    except Unspecified:  # a dtype that the device lacks
+    except Unspecified:  # such as a dtype that the device lacks
         return None
     return traced if backend.first_uncovered(*traced) is None else None
 
@@ -136,6 +134,19 @@ class Witnesses(Batch):
                 for found in again.run(traced):
                     tally.stopped_at[REGISTRY[id]] = found
         return tally
+
+
+@dataclass
+class Scenes(Batch):
+    """Every form of every scene that fires one of these clauses."""
+
+    clause_ids: list[str]
+    origin = "scene"
+
+    def traces(self, judge: Judge) -> Iterator[Trace]:
+        for traced in filter(None, (runnable(judge, (op,)) for op in every_scene())):
+            if any(clause.id in self.clause_ids for clause in traced.steps[0].fired):
+                yield traced
 
 
 @dataclass

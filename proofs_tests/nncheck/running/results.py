@@ -15,7 +15,7 @@ class Results:
     seed: int
     clauses: list[Clause]  # those that the run is about
     cases: Counter[Clause] = field(default_factory=Counter)  # steps that fired each, and agreed
-    generated: Counter[Clause] = field(default_factory=Counter)  # those in generated programs
+    generated: Counter[Clause] = field(default_factory=Counter)  # in scenes and drawn programs
     findings: list[Finding] = field(default_factory=list)
     met_in: dict[tuple[Clause, str, str], set[str]] = field(default_factory=dict)
     stopped_at: dict[Clause, Divergence] = field(default_factory=dict)

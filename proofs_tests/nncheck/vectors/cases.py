@@ -82,7 +82,8 @@ def _outcome(op: ops.Op, outcome: Outcome) -> Json:
     open_parts = {"log": _plain(outcome.log), "warned": outcome.warns}
     given = {name: value for name, value in open_parts.items() if value is not None}
     if outcome.raises:
-        return {"raises": list(outcome.raises)} | given
+        names = {"names": _plain(outcome.names)} if outcome.names else {}
+        return {"raises": list(outcome.raises)} | names | given
     return {"result": _plain(with_words(op, outcome.result, _word))} | given
 
 

@@ -57,7 +57,12 @@ def schema() -> Json:
             "properties": {"id": _TEXT},
             "required": ["id"],
         },
-        "outcome": {"anyOf": [_record(seen, result=value), _record(seen, raises=_list(_TEXT))]},
+        "outcome": {
+            "anyOf": [
+                _record(seen, result=value),
+                _record(seen | {"names": _list(_list(_TEXT))}, raises=_list(_TEXT)),
+            ]
+        },
         "module": _record(
             type=_TEXT,
             **dict.fromkeys(("parameters", "buffers", "modules"), pairs),

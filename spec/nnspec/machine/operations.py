@@ -32,11 +32,12 @@ class NewModule(Op):
 
     A `Node` calls each `Node` child in turn and multiplies by `gain`. A `Stateful` node has extra
     state. A `Migrating` node has version 2, and renames the key `b` of older checkpoints to `a`.
+    A `Patched` node renames that key in any checkpoint, by a method that is set on the instance.
     An `Overriding` node logs each call of its `train` and `state_dict`, and prints within `<>`.
     """
 
     into: Handle
-    kind: Literal["Node", "Stateful", "Migrating", "Overriding"] = "Node"
+    kind: Literal["Node", "Stateful", "Migrating", "Patched", "Overriding"] = "Node"
     extra: int = 0
     extra_repr: str = ""
 
@@ -147,6 +148,19 @@ class Load(Op):
     checkpoint: Operand
     strict: bool | None = None
     assign: bool | None = None
+    wrapped: bool = False  # as a read-only mapping that is no dict, and has no `_metadata`
+
+
+class LoadOwn(Op):
+    """Call `_load_from_state_dict` directly, as loaders of sharded checkpoints do.
+
+    It gets a copy of the checkpoint, no metadata and `strict=True`. The result is the missing
+    keys, the unexpected keys, and whether it listed an error.
+    """
+
+    module: Handle
+    checkpoint: Handle
+    prefix: str = ""
 
 
 class SetEntry(Op):
@@ -254,9 +268,11 @@ class ZeroGrad(Op):
 
 
 class Backward(Op):
-    """`tensor.sum().backward()`."""
+    """`tensor.sum().backward()`, perhaps by way of a cast to `dtype` and of `clone`."""
 
     tensor: Handle
+    dtype: Dtype | None = None
+    clone: bool = False
 
 
 class SetGrad(Op):
@@ -280,6 +296,26 @@ class Write(Op):
     source: Handle
 
 
+class Convert(Op):
+    """A tensor's own `to`, `type` or `clone`. A dtype may be spelt as `float` or `HalfTensor`."""
+
+    tensor: Handle
+    into: Handle
+    how: Literal["to", "type", "clone"] = "to"
+    dtype: Dtype | None = None
+    spelling: Literal["dtype", "python", "legacy"] = "dtype"
+    device: str | None = None
+    like: Handle | None = None
+    keywords: bool = False
+    copy: bool | None = None
+
+
+class TypeName(Op):
+    """`tensor.type()`, less the package's name."""
+
+    tensor: Handle
+
+
 class Add(Op):
     tensor: Handle
     other: Handle
@@ -297,7 +333,21 @@ HookKind = Literal[
     "load_state_dict_post",
 ]
 Action = Literal[
-    "log", "replace", "raise", "remove", "add", "rename", "missing", "unexpected", "error", "scrawl"
+    "log",
+    "replace",
+    "repack",  # replace, by a tuple of one argument
+    "garble",  # answer with three values in place of `(args, kwargs)`
+    "raise",
+    "remove",
+    "add",
+    "rename",
+    "missing",
+    "unexpected",
+    "error",
+    "scrawl",
+    "renew",  # put a new float32 parameter of zeros under `a`, in the shape of its entry
+    "prune",  # assign None to the name `b` of the module `parent`
+    "loop",  # make the module its own child, `loop`
 ]
 
 
@@ -312,6 +362,7 @@ class AddHook(Op):
     prepend: bool | None = None
     with_kwargs: bool | None = None
     always_call: bool | None = None
+    parent: Handle | None = None
 
 
 class RemoveHook(Op):
@@ -326,24 +377,11 @@ class Call(Op):
     fail: bool | None = None
     backward: bool = False
     device: str = "cpu"
+    warnings_raise: bool = False  # under a filter that makes every warning an error
 
 
 class CallBase(Op):
     """Call a bare `Module`."""
-
-
-class CallSeveral(Op):
-    """Call a new module on several arguments, with a full backward hook, and run backward.
-
-    It takes `(x, 3, unused)` and gives `(x * weight, 3)`, perhaps as a named tuple. `x` is `[1]`
-    and `weight` is `[2]`, in float32; `unused` is `[1, 1]` in float16. The hook logs each
-    gradient's dtype and values, and answers with None, its `grad_input`, or only the first of that.
-    The result is the output's class name, its second item, and the gradient of `x`.
-    """
-
-    named: bool = False
-    inputs_require_grad: bool = True
-    answer: Literal["none", "same", "short"] = "none"
 
 
 class CallLinear(Op):
@@ -365,6 +403,7 @@ class Copy(Op):
 
 class Repr(Op):
     module: Handle
+    listed: bool = False  # print a `ModuleList` of its children
 
 
 # Weight initialisation
@@ -378,12 +417,13 @@ class InitSpec(_Record):
     stddev: Bits = 0
     reinit_materialized: bool = False
     overrides: tuple[tuple[str, "InitSpec"], ...] = ()
+    whole: int | None = None  # the constant as a Python int, in place of `value`
 
 
 class InitWeights(Op):
     module: Handle
     spec: InitSpec
-    seed: int = 0
+    seed: int | None = 0
 
 
 # Scalars
@@ -396,6 +436,22 @@ class Cast(Op):
     rounding: Literal["nearest-even", "nearest-away", "toward-zero", "up", "down"] | None = None
     saturate: bool | None = None
     device: str = "cpu"
+
+
+class CastMatrix(Op):
+    """`cast` on a matrix that has the words in each of its rows, perhaps into a given array.
+
+    An overlapping `out` starts one element after the input. The result is the distinct rows, as
+    hex words; whether `out` was returned; and whether the input kept its bits.
+    """
+
+    source: Dtype
+    target: Dtype
+    words: tuple[Bits, ...]
+    rows: int = 1
+    layout: Literal["plain", "strided", "swapped"] = "plain"  # the last is the other byte order
+    out: Literal["plain", "strided", "swapped", "overlapping"] | None = None
+    named: bool = False  # also pass the input's dtype as `source`
 
 
 class Scalar(_Record):

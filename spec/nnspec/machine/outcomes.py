@@ -9,6 +9,7 @@ from nnspec.machine.operations import Cast
 
 # Errors are compared by kind, never by wording. Running out of stack is not a refusal.
 ANY_REFUSAL = ("KeyError", "RuntimeError", "TypeError", "ValueError")
+ANY_TEXT = ...  # as a result
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Outcome(NamedTuple):
     raises: tuple[str, ...] = ()  # the kinds of error that are right; none if the call returns
     log: tuple[object, ...] | None = ()  # what hooks saw, in order; None where that is open
     warns: bool | None = None  # None where that is open
+    names: tuple[tuple[str, ...], ...] = ()  # the error's message holds all the names of one group
 
 
 class Step(NamedTuple):

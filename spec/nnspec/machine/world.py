@@ -1,5 +1,6 @@
 """The private draft of the state that one step's rule works on."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, get_type_hints
 
@@ -22,6 +23,7 @@ from nnspec.profiles import Profile
 # Whether an RE2 pattern matches the whole of a name; None if the pattern is invalid.
 Matcher = Callable[[str, str], bool | None]
 T = TypeVar("T")
+DOTTED_NAME = re.compile(r"\w+(\.\w+)*", re.ASCII)
 
 
 class World:
@@ -45,6 +47,7 @@ class World:
         self.log: list[object] = []
         self.log_is_open = False
         self.warns: bool | None = None
+        self.causes: list[tuple[Clause | None, tuple[str, ...]]] = []
         self.choices = choices
         self.forks = 0
 
@@ -71,6 +74,14 @@ class World:
     def refusal(self, clause: Clause, *kinds: str, keep: bool = False) -> Refusal:
         self.fire(clause)
         return Refusal(kinds or ANY_REFUSAL, keep)
+
+    def cause(self, clause: Clause | None = None, *names: str) -> None:
+        """One reason to raise, and what an error for it must name. Any reason may be the one told.
+
+        Without a clause it is a reason that has no name, so the message is left open. So it is for
+        a name with unusual characters, which a message may quote in any way.
+        """
+        self.causes.append((clause if all(map(DOTTED_NAME.fullmatch, names)) else None, names))
 
     def either(self) -> bool:
         """Latitude: the step is run once with each answer, and every outcome is accepted."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Ref, Tensor, Value, Words, as_stored
-from nnspec.machine.world import World, require
+from nnspec.machine.scenes import LoadExpanded
+from nnspec.machine.world import World, require, rule
+from nnspec.module.messages import NAMES_BOTH_KEYS
 from nnspec.module.tree import (
     TENSOR_HOMES,
     modules_below,
@@ -14,7 +16,7 @@ from nnspec.module.tree import (
     tensors_in,
 )
 from nnspec.numbers.words import Loose
-from nnspec.tensors import HAS_NO_VALUES, converted, is_inexact
+from nnspec.tensors import HAS_NO_VALUES, converted, is_complex, is_inexact
 
 OBJECT = Aspect.IDENTITY | Aspect.SHARING
 
@@ -83,6 +85,19 @@ TIE_CONFLICT = clause(
     "Different values for tied slots are an error, or the last wins by profile.",
     Aspect.OUTCOME | Aspect.VALUES,
 )
+SHARED_STORAGE = clause(
+    "load.shared-storage",
+    Source.DECISION,
+    "Distinct slots on one storage take values that agree; others are an error, or the last wins "
+    "by profile.",
+    Aspect.OUTCOME | Aspect.VALUES,
+)
+EXPANDED = clause(
+    "load.expanded-slot",
+    Source.LAW,
+    "A slot whose elements repeat one place in memory loads the values that it has, and refuses "
+    "values that it cannot hold.",
+)
 WRONG_SHAPE = clause(
     "load.wrong-shape",
     Source.LUCID,
@@ -111,29 +126,40 @@ MATERIALISES = clause(
     Source.PYTORCH,
     "Loading weights into a lazy layer turns its placeholders into those weights.",
 )
+NO_PLACEHOLDER = clause(
+    "lazy.placeholder-is-no-value",
+    Source.PYTORCH,
+    "A placeholder offered to a slot that is not one is a RuntimeError.",
+    Aspect.OUTCOME,
+)
 STAYS_LAZY = clause(
     "lazy.loads-own-state",
     Source.LAW,
     "A lazy layer loads its own `state_dict` before its first call, and stays lazy.",
 )
 
-HAZARDS = (TIE_CONFLICT, FROM_THE_START, ASSIGN_SPARES_CALLER, KEEPS_TIES)
+HAZARDS = (SHARED_STORAGE, TIE_CONFLICT, FROM_THE_START, ASSIGN_SPARES_CALLER, KEEPS_TIES)
 
 
 class Offer(NamedTuple):
+    key: str
     slot: Ref
     source: Ref
     tensor: Tensor  # the source, in the shape that the slot will have
     words: Words | None  # read before any slot changed
 
 
-def accept(world: World, ref: Ref, value: Value, assign: bool) -> Offer | None:
+def accept(world: World, key: str, ref: Ref, value: Value, assign: bool) -> Offer | None:
     """The offer of a value to a slot, or None if that is an error."""
     slot, source = world.tensors[ref], world.as_tensor(value)
     if source is None:
         world.fire(NOT_A_TENSOR)
         return None
-    if slot.placeholder or source.placeholder:
+    if source.placeholder and not slot.placeholder:
+        require(not world.profile.failed_load_keeps_copies, "where a load stops at a placeholder")
+        world.fire(NO_PLACEHOLDER)
+        return None
+    if slot.placeholder:
         _require_fitting_placeholder(world, ref, source, assign)
     elif (slot.shape, source.shape) == ((), (1,)):
         world.fire(ONE_ELEMENT)
@@ -153,12 +179,11 @@ def accept(world: World, ref: Ref, value: Value, assign: bool) -> Offer | None:
     if assign and slot.requires_grad and not is_inexact(source.dtype):
         world.fire(ASSIGN_KEEPS_FLAG)
         return None
-    return Offer(ref, Ref(str(value)), source, world.words(source))
+    return Offer(key, ref, Ref(str(value)), source, world.words(source))
 
 
 def _require_fitting_placeholder(world: World, ref: Ref, source: Tensor, assign: bool) -> None:
     slot = world.tensors[ref]
-    require(slot.placeholder, "a placeholder offered to a real slot")
     if not source.placeholder:
         # A placeholder's shape holds 0 for the size that it does not know yet.
         sizes = zip(slot.shape, source.shape, strict=False)
@@ -171,44 +196,59 @@ def _require_fitting_placeholder(world: World, ref: Ref, source: Tensor, assign:
 
 
 def conflicts(world: World, offers: list[Offer], assign: bool) -> bool:
-    """Whether tied slots were given different values, and that is an error."""
+    """Whether one place was given different values, and that is an error."""
     found = False
     for one, other in combinations(offers, 2):
         left, right = world.tensors[one.slot], world.tensors[other.slot]
-        if one.slot == other.slot:
-            found |= _differ(world, one, other, assign)
-        elif left.storage is not None and left.storage == right.storage and not assign:
-            stored = as_stored(left, one.words or ()), as_stored(right, other.words or ())
-            agree = one.tensor.dtype == other.tensor.dtype and stored[0] == stored[1]
-            require(agree and _are_pinned(one, other), "two values for one storage")
-    world.fire(TIE_CONFLICT, found)
-    return found and not world.profile.last_tied_value_wins
-
-
-def _are_pinned(one: Offer, other: Offer) -> bool:
-    """Whether equal words stand for equal bits: two NaNs from two casts need not be."""
-    loose = any(isinstance(word, Loose) for word in one.words or ())
-    return one.tensor.storage == other.tensor.storage or not loose
+        is_tie = one.slot == other.slot
+        if not is_tie and (assign or left.storage is None or left.storage != right.storage):
+            continue
+        differ = _differ(world, one, other, assign)
+        world.fire(TIE_CONFLICT, is_tie and differ)
+        world.fire(SHARED_STORAGE, not is_tie and one.words)
+        if differ and not world.profile.last_tied_value_wins:
+            world.cause(NAMES_BOTH_KEYS, one.key, other.key)
+            found = True
+    return found
 
 
 def _differ(world: World, one: Offer, other: Offer, assign: bool) -> bool:
-    require((one.words is None) == (other.words is None), "a value and no value for one slot")
     if one.words is None or other.words is None:
+        differ = one.words is not other.words
+        require(not (differ and world.profile.last_tied_value_wins), "no value as the last value")
+        return differ
+    require(one.tensor.dtype == other.tensor.dtype, "two dtypes for one place")
+    words = [_as_stored(world, offer, offer.words or ()) for offer in (one, other)]
+    if words[0] == words[1]:
+        # Equal patterns need not be equal bits: two NaNs from two casts may differ.
+        places = [
+            (o.tensor.storage, _as_stored(world, o, o.tensor.layout or tuple(range(len(words[0])))))
+            for o in (one, other)
+        ]
+        loose = any(isinstance(word, Loose) for word in words[0])
+        require(places[0] == places[1] or not loose, "values that may or may not be equal")
         return False
-    require(one.tensor.dtype == other.tensor.dtype, "two dtypes for tied slots")
-    if one.words == other.words and one.tensor.layout == other.tensor.layout:
-        require(_are_pinned(one, other), "values that may or may not be equal")
-        return False
-    require(all(isinstance(w, int) for w in one.words + other.words), "values that may be equal")
+    require(all(isinstance(w, int) for w in words[0] + words[1]), "values that may be equal")
     dtype = one.tensor.dtype if assign else world.tensors[one.slot].dtype
-    left, right = (converted(world, o.words or (), o.tensor.dtype, dtype) for o in (one, other))
+    left, right = (converted(world, each, one.tensor.dtype, dtype) for each in words)
     certain = any(a != b and Loose.ANY not in (a, b) for a, b in zip(left, right, strict=True))
-    require(certain or one.words == other.words, "values that differ only before their cast")
-    return certain
+    require(certain, "values that differ only before their cast")
+    return True
+
+
+def _as_stored(world: World, offer: Offer, words: Words) -> Words:
+    """An offer's words in the order of its slot's storage."""
+    slot = world.tensors[offer.slot]
+    alike = is_complex(slot.dtype) == is_complex(offer.tensor.dtype)
+    require(alike or slot.layout is None, "real and complex values in a transposed slot")
+    return as_stored(slot, words)
 
 
 def bind(world: World, root: Ref, offers: list[Offer], assign: bool) -> None:
-    last = {offer.slot: offer for offer in offers}
+    last: dict[Ref, Offer] = {}
+    for offer in offers:
+        last.pop(offer.slot, None)  # so that a storage, too, keeps what it was given last
+        last[offer.slot] = offer
     if not assign:
         for offer in last.values():
             _copy(world, offer)
@@ -258,3 +298,11 @@ def _assigned(world: World, offer: Offer) -> Ref:
     world.fire(ASSIGN_SPARES_CALLER, source.parameter)
     fresh = source.detached()._replace(parameter=True, requires_grad=slot.requires_grad)
     return world.new_tensor(fresh)
+
+
+@rule
+def load_expanded(world: World, op: LoadExpanded) -> object:
+    if op.values == "unequal":
+        raise world.refusal(EXPANDED)
+    world.fire(EXPANDED)
+    return 1, 1

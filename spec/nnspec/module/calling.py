@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref
-from nnspec.machine.operations import AddHook, Call, CallBase, CallSeveral
+from nnspec.machine.operations import AddHook, Call, CallBase
 from nnspec.machine.outcomes import Refusal
 from nnspec.machine.world import World, require, rule
 from nnspec.module.hooks import attach, detach, hooks_of
@@ -52,6 +52,12 @@ WITH_KWARGS = clause(
     "may replace them.",
     SEEN,
 )
+NEEDS_PAIR = clause(
+    "hook.needs-pair",
+    Source.PYTORCH,
+    "Such a pre-hook that answers with anything but None or `(args, kwargs)` is a RuntimeError.",
+    Aspect.OUTCOME,
+)
 ALWAYS_CALL = clause(
     "hook.always-call",
     Source.LUCID,
@@ -61,7 +67,7 @@ ALWAYS_CALL = clause(
 KEEPS_EXCEPTION = clause(
     "hook.keeps-exception",
     Source.DECISION,
-    "An `always_call` hook never hides the original exception.",
+    "An `always_call` hook never hides the original exception, even where warnings are errors.",
     Aspect.OUTCOME,
 )
 REMOVED = clause(
@@ -102,18 +108,6 @@ BACKWARD_ALIAS = clause(
     "`register_backward_hook` registers a full hook, or by profile one on the last operation.",
     SEEN,
 )
-BACKWARD_SEVERAL = clause(
-    "hook.backward-several",
-    Source.PYTORCH,
-    "A backward hook gets one gradient for each positional argument and each item of a tuple "
-    "output: None for a plain value, zeros for an unused input. The tuple keeps its class.",
-)
-BACKWARD_WRONG_LENGTH = clause(
-    "hook.backward-wrong-length",
-    Source.PYTORCH,
-    "A backward hook that gives back another number of gradients is a RuntimeError.",
-    Aspect.OUTCOME,
-)
 
 Pullback = Callable[[int], int]  # from the gradient of an output to that of its input
 EXACT_IN_FLOAT32 = 2**24
@@ -145,23 +139,12 @@ def _exact(value: int) -> int:
 def call(world: World, op: Call) -> object:
     root = world.module(op.module)
     require(world.modules[root].is_node and not has_cycle(world, root), "not a tree of nodes")
+    require(not op.warnings_raise or (op.fail and not op.backward), "which sound calls warn")
     world.fire(RUNS_FORWARD)
     output, pullback = _call(world, Frame(root, 1, op.gain), bool(op.fail))
     gradient = pullback(1) if op.backward else None
     world.stress(PREPEND, REMOVED, REMOVED_DURING_CALL)
     return output, gradient
-
-
-@rule
-def call_several(world: World, op: CallSeveral) -> object:
-    world.fire(BACKWARD_SEVERAL)
-    of_x, of_unused = ("float32", (2,)), ("float16", (0, 0))
-    of_inputs = (of_x, None, of_unused) if op.inputs_require_grad else (None, None, None)
-    world.log.append((of_inputs, (("float32", (1,)), None)))
-    if op.answer == "short":
-        require(op.inputs_require_grad, "an answer that no input could take")
-        raise world.refusal(BACKWARD_WRONG_LENGTH, "RuntimeError")
-    return "Pair" if op.named else "tuple", 3, 2 if op.inputs_require_grad else None
 
 
 @rule
@@ -222,13 +205,15 @@ def _run(world: World, frame: Frame, hook: AddHook, *more: object) -> bool:
     world.log.append((hook.into, world.give(frame.ref), frame.x, *keywords, *more))
     if hook.action == "raise":
         raise Refusal(("HookError",), keep=True)
+    if hook.action == "garble":
+        raise world.refusal(NEEDS_PAIR, "RuntimeError", keep=True)
     if hook.removes is not None and hook.removes in world.hook_owners:
         detach(world, hook.removes)
     if hook.action == "add":
         world.fire(ADDED_DURING_CALL)
         attach(world, frame.ref, AddHook(hook.module, "added", "forward"))
         require(len(world.modules[frame.ref].hooks) < 64, "too many hooks")
-    return hook.action == "replace"
+    return hook.action in ("replace", "repack")
 
 
 def _pre_hook(world: World, frame: Frame, hook: AddHook) -> None:

@@ -1,11 +1,11 @@
 """`requires_grad_`, `zero_grad`, and the gradients that they act on."""
 
-from nnspec.clauses import Source, clause
+from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref, Words
 from nnspec.machine.operations import Backward, RequiresGrad, SetGrad, ZeroGrad
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import modules_below, tensors_in
-from nnspec.tensors import converted, is_inexact, word_count
+from nnspec.tensors import converted, fits, is_inexact, word_count
 
 SETS_FLAG = clause(
     "grad.requires-grad",
@@ -27,6 +27,12 @@ ACCUMULATES = clause(
     Source.PYTORCH,
     "A backward pass adds to a parameter's gradient in its present dtype, also after a cast or "
     "load.",
+)
+THROUGH_CASTS = clause(
+    "grad.through-casts",
+    Source.PYTORCH,
+    "A gradient passes back through a tensor's `to` and `clone`, and arrives in its dtype.",
+    Aspect.OUTCOME | Aspect.GRADIENT,
 )
 
 ARITHMETIC_DTYPES = ("float16", "bfloat16", "float32", "float64")
@@ -68,12 +74,15 @@ def backward(world: World, op: Backward) -> None:
     tensor = world.tensors[ref]
     require(tensor.requires_grad and tensor.storage, "nothing to differentiate")
     require(tensor.dtype in ARITHMETIC_DTYPES, f"arithmetic in {tensor.dtype}")
+    way = op.dtype or tensor.dtype
+    require(way in ARITHMETIC_DTYPES and fits(way, tensor.device), f"arithmetic in {way}")
     old = tensor.grad or (0,) * word_count(tensor.dtype, tensor.shape)
     counts = converted(world, old, tensor.dtype, "uint8")
     exact = converted(world, counts, "uint8", tensor.dtype) == old
     more: Words = tuple(n + 1 for n in counts if isinstance(n, int) and n < 255)
     require(exact and len(more) == len(old), "a sum that is not a small whole number")
     world.fire(ACCUMULATES)
+    world.fire(THROUGH_CASTS, op.dtype or op.clone)
     world.tensors[ref] = tensor._replace(grad=converted(world, more, "uint8", tensor.dtype))
 
 

@@ -15,9 +15,13 @@ HAS_HANDLE = clause(
     Aspect.OUTCOME,
 )
 
+RESHAPING = ("renew", "prune", "loop")
 # For each kind of hook: the options it takes, and what a program's hook may do.
 VOCABULARY = {
-    "forward_pre": (("prepend", "with_kwargs"), ("log", "replace", "raise", "remove", "add")),
+    "forward_pre": (
+        ("prepend", "with_kwargs"),
+        ("log", "replace", "repack", "garble", "raise", "remove", "add"),
+    ),
     "forward": (
         ("prepend", "with_kwargs", "always_call"),
         ("log", "replace", "raise", "remove", "add"),
@@ -27,7 +31,7 @@ VOCABULARY = {
     "backward": ((), ("log",)),
     "load_state_dict_pre": (
         (),
-        ("log", "rename", "raise", "missing", "unexpected", "error", "scrawl"),
+        ("log", "rename", "raise", "missing", "unexpected", "error", "scrawl", *RESHAPING),
     ),
     "load_state_dict_post": ((), ("log", "replace", "raise")),
 }
@@ -61,6 +65,9 @@ def add_hook(world: World, op: AddHook) -> None:
     require(op.action in actions, f"a {op.kind} hook cannot {op.action}")
     require(all(getattr(op, o) is None or o in options for o in OPTIONS), "no such option")
     require((op.action == "remove") == (op.removes is not None), "nothing to remove")
+    require((op.action == "prune") == (op.parent is not None), "nothing to prune")
+    require(op.parent is None or world.module(op.parent), "no parent")
+    require(op.action != "garble" or op.with_kwargs, "any answer is a sound argument")
     require(op.removes not in world.handles, f"{op.removes} is not a hook")
     world.claim(op.into)
     world.fire(HAS_HANDLE)

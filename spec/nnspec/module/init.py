@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from nnspec.clauses import Aspect, Source, clause
-from nnspec.machine.heap import Drawn, Ref, Tensor, Words
+from nnspec.machine.heap import Checkpoint, Drawn, Ref, Tensor, Words
 from nnspec.machine.operations import InitSpec, InitWeights
 from nnspec.machine.outcomes import Unspecified
+from nnspec.machine.scenes import UseUnfilled
 from nnspec.machine.world import Matcher, World, require, rule
+from nnspec.module.messages import NAMES_ROW, NAMES_UNFILLED
 from nnspec.module.tree import TENSOR_HOMES, all_paths, join
-from nnspec.numbers.words import Loose
-from nnspec.tensors import converted, is_inexact, word_count
+from nnspec.numbers.casts import cast_value
+from nnspec.numbers.formats import NAMED, coordinate_format
+from nnspec.numbers.words import Finite, Loose
+from nnspec.tensors import HAS_NO_VALUES, converted, is_inexact, word_count
 
 FILLS = clause(
     "init.fills-storage-free",
@@ -24,6 +28,12 @@ CONSTANT = clause(
     "Zeros, ones and a constant reach each slot's dtype by the cast rules.",
     Aspect.VALUES,
 )
+WHOLE_CONSTANT = clause(
+    "init.whole-constant",
+    Source.DECISION,
+    "A constant that is given as an integer is cast from its exact value, not by way of a float.",
+    Aspect.VALUES | Aspect.OUTCOME,
+)
 NORMAL = clause(
     "init.normal",
     Source.CLIKART,
@@ -36,6 +46,12 @@ REPEATABLE = clause(
     Source.DECISION,
     "A slot's draw depends on the seed and its name, and on no other slot or device.",
     Aspect.DRAW,
+)
+UNSEEDED = clause(
+    "init.without-seed",
+    Source.DECISION,
+    "Without a seed, each call makes new draws.",
+    Aspect.DRAW | Aspect.OUTCOME,
 )
 NORMAL_SPARES_INTEGERS = clause(
     "init.normal-zeroes-integers",
@@ -143,7 +159,12 @@ def init_weights(world: World, op: InitWeights) -> object:
             for name, ref in world.modules[owner].filled(home):
                 slots.setdefault(ref, []).append(join(path, name))
     require(not any(world.tensors[ref].placeholder for ref in slots), "a lazy layer")
+    whole_slots = [ref for ref in slots if not is_inexact(world.tensors[ref].dtype)]
+    for name in (name for ref in whole_slots for name in slots[ref]):
+        world.cause(NAMES_ROW, name)  # should the call raise: no other slot can refuse a fill
     selectors = _checked_rows(world, spec, [name for names in slots.values() for name in names])
+    # A new address is a key that no earlier draw has.
+    seed = world.new_checkpoint(Checkpoint({})) if op.seed is None else op.seed
 
     filled: list[Ref | None] = []
     for ref, names in slots.items():
@@ -155,7 +176,7 @@ def init_weights(world: World, op: InitWeights) -> object:
             continue
         require(tensor.storage is None or tensor.storage not in filled, "two slots on one storage")
         filled.append(tensor.storage)
-        world.fill(ref, _fill(world, tensor, row or spec, row is not None, (op.seed, names[0])))
+        world.fill(ref, _fill(world, tensor, row or spec, row is not None, (seed, names[0])))
         world.fire(REFILLS_IN_PLACE, tensor.storage)
         if rows:
             key = spec.overrides[rows[0]][0]
@@ -164,34 +185,47 @@ def init_weights(world: World, op: InitWeights) -> object:
         world.fire(TIED_ONCE, len(names) > 1)
     world.stress(PATTERN_KEY, EXACT_KEY, FIRST_ROW_WINS, TIED_ONCE)
     world.fire(ROWS_ARE_FLAT, any(r.overrides or r.reinit_materialized for _, r in spec.overrides))
+    world.stress(WHOLE_CONSTANT)
+    world.fire(UNSEEDED, op.seed is None and NORMAL in world.fired)
     return world.give(root)
+
+
+@rule
+def use_unfilled(world: World, op: UseUnfilled) -> None:
+    world.cause(NAMES_UNFILLED, "encoder.block.gain" if op.in_call else "gain")
+    raise world.refusal(HAS_NO_VALUES)
 
 
 def _checked_rows(world: World, spec: InitSpec, names: list[str]) -> list[Selector]:
     for fill in (spec, *(row for _, row in spec.overrides)):
         require(max(fill.value, fill.stddev) < 2**64, "a number that is no float64 word")
+        require(fill.whole is None or fill.kind == "constant", "an integer that is no constant")
+        require(abs(fill.whole or 0) < 2**1000, "an integer that no float holds")
         if fill.kind == "normal":
             require(max(fill.value % MINUS_ZERO, fill.stddev % MINUS_ZERO) < INFINITY, "not finite")
             if fill.stddev > MINUS_ZERO:
+                world.cause()
                 raise world.refusal(NEGATIVE_DEVIATION)
     selectors = []
     for key, _ in spec.overrides:
         if world.matcher is None:
             raise Unspecified("rows need a matcher")
-        picks = selector(key, names, world.matcher)
-        if picks is None:
-            raise world.refusal(BAD_KEY)
-        world.fire(PATTERN_KEY, key not in names)
-        selectors.append(picks)
+        if (picks := selector(key, names, world.matcher)) is not None:
+            world.fire(PATTERN_KEY, key not in names)
+            selectors.append(picks)
+        else:
+            world.cause(NAMES_ROW, key)
+    if len(selectors) < len(spec.overrides):
+        raise world.refusal(BAD_KEY)
     return selectors
 
 
-def _fill(world: World, slot: Tensor, fill: InitSpec, is_row: bool, who: tuple[int, str]) -> Words:
+def _fill(
+    world: World, slot: Tensor, fill: InitSpec, is_row: bool, who: tuple[object, str]
+) -> Words:
     count = word_count(slot.dtype, slot.shape)
     if fill.kind != "normal":
-        value = {"zeros": 0, "ones": ONE, "constant": fill.value}[fill.kind]
-        is_nan = value % MINUS_ZERO > INFINITY  # whose payload need not survive being an argument
-        element = converted(world, (Loose.ANY_NAN if is_nan else value,), "float64", slot.dtype)
+        element = _constant(world, fill, slot.dtype)
         if not is_inexact(slot.dtype) and Loose.ANY in element:
             require(count, "a constant for an empty slot")
             raise world.refusal(CONSTANT_OUT_OF_RANGE)
@@ -206,3 +240,15 @@ def _fill(world: World, slot: Tensor, fill: InitSpec, is_row: bool, who: tuple[i
         raise world.refusal(NORMAL_ROW_ON_INTEGER)
     world.fire(NORMAL_SPARES_INTEGERS)
     return (0,) * count
+
+
+def _constant(world: World, fill: InitSpec, dtype: str) -> Words:
+    """The words of one element."""
+    if fill.whole is not None:
+        world.fire(WHOLE_CONSTANT)
+        format, saturate = coordinate_format(NAMED[dtype]), world.profile.saturates(dtype)
+        real, _ = cast_value(Finite.of(fill.whole), format, saturate=saturate)
+        return (real, 0)[: word_count(dtype, ())]
+    value = {"zeros": 0, "ones": ONE, "constant": fill.value}[fill.kind]
+    is_nan = value % MINUS_ZERO > INFINITY  # whose payload need not survive being an argument
+    return converted(world, (Loose.ANY_NAN if is_nan else value,), "float64", dtype)

@@ -7,6 +7,7 @@ from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Ref, Tensor, Words
 from nnspec.machine.operations import Shorthand, To, ToEmpty, Type
 from nnspec.machine.world import World, require, rule
+from nnspec.module.messages import NAMES_ARGUMENT
 from nnspec.module.tree import (
     TENSOR_HOMES,
     children_first,
@@ -206,6 +207,7 @@ def to(world: World, op: To) -> object:
     if device == NO_SUCH_DEVICE:
         raise world.refusal(BAD_FORM)
     if dtype is not None and not is_inexact(dtype):
+        world.cause(NAMES_ARGUMENT, dtype)
         raise world.refusal(NEEDS_INEXACT, "TypeError")
     world.fire(CASTS_TREE)
     world.fire(LIKE_TENSOR, op.like)
@@ -234,6 +236,7 @@ def type_(world: World, op: Type) -> object:
         require(slots and world.tensors[slots[0]].storage, "a bad type, and no tensor to refuse it")
         if op.spelling == "number":
             raise world.refusal(NOT_A_TYPE, "TypeError")
+        world.cause(NAMES_ARGUMENT if op.spelling == "bare-name" else None, op.dtype)
         raise world.refusal(UNKNOWN_NAME, "ValueError")
     device = {"legacy": "cpu", "legacy-metal": "metal"}.get(op.spelling)
     require(device is None or op.dtype in LEGACY_TYPES, f"{op.dtype} has no legacy name")

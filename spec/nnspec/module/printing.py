@@ -1,10 +1,14 @@
 """`repr` and `extra_repr`."""
 
+from itertools import groupby
+
 from nnspec.clauses import Source, clause
 from nnspec.machine.heap import Home, Module, Ref, Value
 from nnspec.machine.operations import Repr
+from nnspec.machine.outcomes import ANY_TEXT
+from nnspec.machine.scenes import LoadReport
 from nnspec.machine.world import World, require, rule
-from nnspec.module.tree import has_cycle
+from nnspec.module.tree import has_cycle, modules_below
 
 SHOWS_TREE = clause(
     "repr.shows-tree",
@@ -21,14 +25,47 @@ SHOWS_OVERRIDE = clause(
     Source.PYTORCH,
     "A child that overrides `__repr__` is shown by that text, indented.",
 )
+FOLDS_REPEATS = clause(
+    "repr.folds-repeats",
+    Source.PYTORCH,
+    "A `ModuleList` prints neighbours with the same text once, after their range and count.",
+)
+SHOWS_LOAD = clause(
+    "repr.load-result",
+    Source.PYTORCH,
+    "What a load returns prints as `<All keys matched successfully>` if they did, and otherwise "
+    "shows those that did not.",
+)
 
 
 @rule
-def repr_(world: World, op: Repr) -> str:
+def repr_(world: World, op: Repr) -> object:
     root = world.module(op.module)
-    require(not has_cycle(world, root), "printing a cycle")
     world.fire(SHOWS_TREE)
-    return "\n".join(_lines(world, root))
+    if has_cycle(world, root):
+        kinds = {world.modules[ref].kind for ref in modules_below(world, root)}
+        require("Overriding" not in kinds, "a cycle through the program's own `__repr__`")
+        return ANY_TEXT
+    return "\n".join(_list_lines(world, root) if op.listed else _lines(world, root))
+
+
+@rule
+def load_report(world: World, op: LoadReport) -> object:
+    world.fire(SHOWS_LOAD)
+    keys = ("lost",) * op.missing + ("stray",) * op.unexpected
+    return keys or "<All keys matched successfully>"
+
+
+def _list_lines(world: World, root: Ref) -> list[str]:
+    children = dict.fromkeys(child for _, child in world.modules[root].filled(Home.MODULES))
+    inner, start = [], 0
+    for (first, *rest), run in groupby(_lines(world, child) for child in children):
+        count = len(list(run))
+        world.fire(FOLDS_REPEATS, count > 1)
+        label = f"({start}-{start + count - 1}): {count} x " if count > 1 else f"({start}): "
+        inner += [label + first, *rest]
+        start += count
+    return ["ModuleList(", *(f"  {line}" for line in inner), ")"] if inner else ["ModuleList()"]
 
 
 def _lines(world: World, value: Value) -> list[str]:

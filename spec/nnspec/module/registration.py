@@ -5,6 +5,7 @@ from nnspec.machine.heap import Home, Module
 from nnspec.machine.operations import Register
 from nnspec.machine.outcomes import Refusal
 from nnspec.machine.world import World, require, rule
+from nnspec.module.messages import NAMES_ARGUMENT
 from nnspec.module.routing import METHOD_NAMES, Kind, editable, is_ordinary, kind_of, store
 
 REGISTERS_PARAMETER = clause(
@@ -69,8 +70,13 @@ def register(world: World, op: Register) -> None:
     require(op.persistent is None or home is Home.BUFFERS, "only a buffer can be persistent")
 
     faults = [fault] if (fault := name_fault(world.modules[ref], op.name, home)) else []
+    if fault and fault[0] is BAD_NAME:
+        world.cause()
+    elif fault:
+        world.cause(NAMES_ARGUMENT, op.name if isinstance(op.name, str) else "int")
     if kind_of(world, value) not in (*accepted, Kind.NONE):
         faults.append((WRONG_TYPE, "TypeError"))
+        world.cause(NAMES_ARGUMENT if isinstance(value, int) else None, "int")
     if faults:  # a call with two faults may report either
         world.fired += [broken for broken, _ in faults]
         raise Refusal(tuple(sorted({kind for _, kind in faults})))

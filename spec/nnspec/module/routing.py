@@ -5,13 +5,26 @@ from enum import Enum, auto
 from nnspec.clauses import Aspect, Clause, Source, clause
 from nnspec.machine.heap import Home, Module, Ref, Value
 from nnspec.machine.operations import DelAttr, GetAttr, NewModule, SetAttr, TryName
+from nnspec.machine.scenes import BeforeInit, InitAgain
 from nnspec.machine.world import World, require, rule
+from nnspec.module.messages import NAMES_ARGUMENT
 from nnspec.profiles import Profile
 
 STARTS_EMPTY = clause(
     "route.starts-empty",
     Source.PYTORCH,
     "A new module has no parameters, buffers or children, and is in training mode.",
+)
+NEEDS_INIT = clause(
+    "route.needs-init",
+    Source.PYTORCH,
+    "Giving a module a parameter, buffer or child before `Module.__init__` has run is an "
+    "AttributeError.",
+)
+INIT_EMPTIES = clause(
+    "route.init-again",
+    Source.PYTORCH,
+    "A second call of `Module.__init__` empties the registries, and their names cannot be read.",
 )
 PARAMETER_WINS = clause(
     "route.parameter-wins",
@@ -174,6 +187,17 @@ def new_module(world: World, op: NewModule) -> object:
 
 
 @rule
+def before_init(world: World, op: BeforeInit) -> None:
+    raise world.refusal(NEEDS_INIT, "AttributeError")
+
+
+@rule
+def init_again(world: World, op: InitAgain) -> object:
+    world.fire(INIT_EMPTIES)
+    return (), ()
+
+
+@rule
 def set_attr(world: World, op: SetAttr) -> None:
     ref, value = editable(world, op.module), world.value(op.value)
     require(is_ordinary(op.name), "an awkward name; see `try_name`")
@@ -188,6 +212,7 @@ def _home(world: World, module: Module, name: str) -> Home:
     require(is_ordinary(name), "an awkward name")
     home = module.home_of(name)
     if home is None:
+        world.cause(NAMES_ARGUMENT, name)
         raise world.refusal(MISSING_NAME, "AttributeError")
     return home
 

@@ -11,7 +11,7 @@ from nnspec.machine.operations import (
     SwapEntries,
 )
 from nnspec.machine.world import World, require, rule
-from nnspec.module.tree import CYCLE_HAS_NO_KEYS, all_paths, has_cycle
+from nnspec.module.tree import all_paths, cycle_refusal, has_cycle
 
 LISTS_SLOTS = clause(
     "state.lists-slots",
@@ -112,8 +112,7 @@ def state_dict(world: World, op: StateDict) -> object:
     root = world.module(op.module)
     if has_cycle(world, root):
         require(op.destination is None, "a destination that is partly filled")
-        world.log_is_open = True
-        raise world.refusal(CYCLE_HAS_NO_KEYS)
+        raise cycle_refusal(world, root, op.prefix or "")
     if op.destination is None:
         ref = world.new_checkpoint(Checkpoint({}, {}))
     else:

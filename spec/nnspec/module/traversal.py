@@ -3,8 +3,10 @@
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref
 from nnspec.machine.operations import Lookup, Walk
+from nnspec.machine.scenes import DeepTree
 from nnspec.machine.world import World, require, rule
 from nnspec.module.layers import warn_of_placeholders
+from nnspec.module.messages import NAMES_ARGUMENT
 from nnspec.module.routing import is_ordinary
 from nnspec.module.tree import all_paths, join
 
@@ -75,7 +77,14 @@ NO_SUCH_PATH = clause(
     Source.PYTORCH,
     "A path that leads nowhere, or to another kind of member, is an AttributeError.",
 )
+ANY_DEPTH = clause(
+    "walk.any-depth",
+    Source.DECISION,
+    "Where traversal goes deeper than the language's stack, so do modes, casts, saving, loading, "
+    "printing and copying.",
+)
 
+DEEP = 1100
 ARGUMENTS = {
     "parameters": {"recurse"},
     "buffers": {"recurse"},
@@ -148,6 +157,7 @@ def lookup(world: World, op: Lookup) -> object:
     for name in children:
         child = dict(world.modules[ref].filled(Home.MODULES)).get(name)
         if child is None:
+            world.cause(NAMES_ARGUMENT, name)
             raise world.refusal(NO_SUCH_PATH, "AttributeError")
         ref = child
     module = world.modules[ref]
@@ -156,6 +166,13 @@ def lookup(world: World, op: Lookup) -> object:
     found = module.homes[home].get(last)
     is_empty_buffer = home is Home.BUFFERS and last in module.homes[home]
     if found is None and not is_empty_buffer:
+        world.cause(NAMES_ARGUMENT, last)
         raise world.refusal(NO_SUCH_PATH, "AttributeError")
     world.fire(why)
     return world.give(found, op.into)
+
+
+@rule
+def deep_tree(world: World, op: DeepTree) -> object:
+    world.fire(ANY_DEPTH)
+    return DEEP, 2 if op.action == "load" else 1

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref
+from nnspec.machine.outcomes import Refusal
 from nnspec.machine.world import World, require
+from nnspec.module.messages import NAMES_CYCLE
 
 ENDS_ON_CYCLES = clause(
     "walk.ends-on-cycles",
@@ -62,11 +64,28 @@ def tensors_in(world: World, modules: list[Ref], *homes: Home) -> list[Ref]:
     return [t for ref in modules for home in homes for _, t in world.modules[ref].filled(home)]
 
 
-def has_cycle(world: World, root: Ref) -> bool:
+def _walked(world: World, root: Ref) -> tuple[dict[str, Ref], bool]:
+    """The module at each path, and whether the walk met a cycle. It reports no clause."""
     world.fired, earlier = [], world.fired
-    all_paths(world, root)
+    owners = dict(all_paths(world, root))
     world.fired, met = earlier, world.fired
-    return ENDS_ON_CYCLES in met
+    return owners, ENDS_ON_CYCLES in met
+
+
+def has_cycle(world: World, root: Ref) -> bool:
+    return _walked(world, root)[1]
+
+
+def cycle_refusal(world: World, root: Ref, prefix: str = "", *kinds: str) -> Refusal:
+    world.log_is_open = True
+    owners, _ = _walked(world, root)
+    for path, ref in owners.items():
+        steps = path.split(".")
+        above = {owners[".".join(steps[:depth])] for depth in range(len(steps))} | {ref}
+        for name, child in world.modules[ref].filled(Home.MODULES):
+            if child in above:
+                world.cause(NAMES_CYCLE, prefix + join(path, name))
+    return world.refusal(CYCLE_HAS_NO_KEYS, *kinds)
 
 
 def require_plain_buffers(world: World, modules: list[Ref]) -> None:

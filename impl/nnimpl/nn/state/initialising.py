@@ -67,7 +67,8 @@ def init_weights(root: Module, spec: InitSpec, seed: int | None) -> None:
     # All the values come first, so that Ctrl-C or a lack of memory leaves the tree as it was.
     fresh = {slot: empty(slot.shape, dtype=slot.dtype, device=slot.device) for slot in fills}
     for slot, (name, fill) in fills.items():
-        values = _draw(fill, slot, seed, name) if fill.kind is Kind.Normal else _constant(fill)
+        is_drawn = fill.kind is Kind.Normal
+        values = _draw(fill, slot, seed, name) if is_drawn else _constant(fill, slot.dtype)
         overwrite(fresh[slot], from_numpy(values))
     with uninterrupted():
         for slot, filled in fresh.items():
@@ -116,7 +117,7 @@ def _fill_for(name: str, slot: Tensor, row: _Row, base: _Row) -> InitSpec:
         if row is base:
             return InitSpec.zeros()
         raise row.refuse(f"{name!r} is {slot.dtype}, and a normal draw needs a floating slot")
-    if row.spec.kind is Kind.Constant and not _holds(slot.dtype, _constant(row.spec).item()):
+    if row.spec.kind is Kind.Constant and not _holds(slot.dtype, row.spec.value):
         raise row.refuse(f"{name!r} is {slot.dtype}, which cannot hold {row.spec.value}")
     return row.spec
 
@@ -125,15 +126,23 @@ def _holds(dtype: DType, value: float) -> bool:
     if dtype.name == "bool":
         return True
     limits = np.iinfo(dtype.numpy)
-    return math.isfinite(value) and limits.min <= math.trunc(value) <= limits.max
+    return math.isfinite(value) and limits.min <= int(value) <= limits.max
 
 
-def _constant(spec: InitSpec) -> np.ndarray[Any, Any]:
-    """The value in a dtype that holds it exactly, so that the slot's cast rounds only once."""
+def _constant(spec: InitSpec, dtype: DType) -> np.ndarray[Any, Any]:
+    """The value in a form from which the cast to `dtype` rounds as from the value itself."""
     value: Any = {Kind.Zeros: 0, Kind.Ones: 1}.get(spec.kind, spec.value)
-    if isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**64:
-        return np.array(value, np.int64 if value < 0 else np.uint64)
-    return np.array(float(value))
+    if not isinstance(value, numbers.Integral):
+        return np.array(float(value))
+    whole = int(value)
+    if -(2**63) <= whole < 2**64:
+        return np.array(whole, np.int64 if whole < 0 else np.uint64)
+    if dtype.name not in ("float64", "complex128"):
+        # Round to odd: the last of float64's 53 bits tells whether any below it were set.
+        dropped = whole.bit_length() - 53
+        kept, rest = divmod(whole, 1 << dropped)
+        whole = (kept | bool(rest)) << dropped
+    return np.array(float(whole))
 
 
 def _draw(spec: InitSpec, slot: Tensor, seed: int, name: str) -> np.ndarray[Any, Any]:

@@ -18,22 +18,31 @@ if TYPE_CHECKING:
 
 @contextmanager
 def undone_on_failure(root: Module, deeply: bool) -> Iterator[None]:
-    """Put every slot's object back if the block raises; `deeply`, its values and extra state too.
+    """Put every slot's object back if the block raises.
 
-    Going deep copies the whole tree's values, since a hook may write to any of them.
+    `deeply` also puts back values, plain attributes and extra state. That copies the whole tree's
+    values, since a hook may write to any of them.
     """
     modules = [module for _, module in distinct(root)]
     layouts = [layout_of(module) for module in modules]
+    attributes = [(module, plain_attributes(module)) for module in modules if deeply]
     tensors = dict.fromkeys(tensor for module in modules for _, tensor in own_tensors(module))
     snapshots = [Snapshot(tensor, values=deeply) for tensor in tensors]
     kept: dict[int, Any] = {id(each): each for each in (*modules, *tensors)}
-    extras = [_ExtraState(m, kept) for m in modules if deeply and overrides(m, "set_extra_state")]
+    extras = list(_extra_states(modules, kept)) if deeply else []
     try:
         yield
     except BaseException as error:
-        # Extra state goes first, since restoring it runs the user's code, which may touch slots.
-        for extra in extras:
-            extra.restore(error)
+        # `set_extra_state` may edit the object in an attribute, rebind one, or touch slots. So it
+        # gets the old attributes to work on, and everything else is put back after it.
+        _restore_attributes(attributes)
+        for module, state in extras:
+            try:
+                module.set_extra_state(state)
+            except Exception as refusal:
+                name = type(module).__name__
+                error.add_note(f"{name}.set_extra_state then refused its old state: {refusal!r}")
+        _restore_attributes(attributes)
         for module, layout in zip(modules, layouts, strict=True):
             install(module, layout)
         for snapshot in reversed(snapshots):
@@ -41,30 +50,18 @@ def undone_on_failure(root: Module, deeply: bool) -> Iterator[None]:
         raise
 
 
-class _ExtraState:
-    """Two records, since `set_extra_state` may edit an object in place or rebind an attribute."""
+def _extra_states(modules: list[Module], memo: dict[int, Any]) -> Iterator[tuple[Module, Any]]:
+    for module in modules:
+        if overrides(module, "set_extra_state"):
+            # A module may have no state to give until its first load, or one that cannot be copied.
+            with suppress(Exception):
+                yield module, copy.deepcopy(module.get_extra_state(), memo)
 
-    def __init__(self, module: Module, memo: dict[int, Any]) -> None:
-        self._module = module
-        self._attributes = plain_attributes(module)
-        self._states = []
-        # A module may have no state to give until its first load, or one that cannot be copied.
-        with suppress(Exception):
-            self._states.append(copy.deepcopy(module.get_extra_state(), memo))
 
-    def restore(self, failure: BaseException) -> None:
-        self._restore_attributes()
-        for state in self._states:
-            try:
-                self._module.set_extra_state(state)
-            except Exception as error:
-                name = type(self._module).__name__
-                failure.add_note(f"{name}.set_extra_state then refused its old state: {error!r}")
-        self._restore_attributes()
-
-    def _restore_attributes(self) -> None:
-        for name in plain_attributes(self._module).keys() - self._attributes.keys():
-            delattr(self._module, name)
-        for name, value in self._attributes.items():
-            evict(self._module, name)
-            vars(self._module)[name] = value
+def _restore_attributes(records: list[tuple[Module, dict[str, Any]]]) -> None:
+    for module, attributes in records:
+        for name in plain_attributes(module).keys() - attributes.keys():
+            delattr(module, name)
+        for name, value in attributes.items():
+            evict(module, name)
+            vars(module)[name] = value

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from nncheck.programs.building import Builder
+from nncheck.programs.building import NAMES, Builder
 from nncheck.programs.phrases.checkpoints import load, load_plain_dict
-from nncheck.programs.phrases.trees import add_layer, any_of
+from nncheck.programs.phrases.trees import add_layer
 from nnspec.machine import operations as ops
 from nnspec.module import hooks
 
@@ -17,6 +17,7 @@ def _add_hook(b: Builder, module: str, *kinds: str) -> None:
     # A hook may remove an earlier one, itself, or the one that comes next.
     removable = (*b.state.hook_owners, b.peek("h"), b.peek("h", 1), b.peek("h", 1))
     removes = b.pick(*removable) if action == "remove" else None
+    given["parent"] = module if action == "prune" else None
     b.make("h", lambda into: ops.AddHook(module, into, kind, action, removes, **given))
 
 
@@ -37,12 +38,11 @@ def call(b: Builder) -> None:
     for _ in range(b.pick(1, 1, 2)):
         _remove_hook(b)
         fail = True if b.chance(0.2) else None
-        b.do(ops.Call(module, b.pick(None, 3), fail, b.chance(0.7), b.device()))
+        strictly = bool(fail) and b.backend.supports("hook-answers") and b.chance(0.3)
+        backward_too = b.chance(0.7) and not strictly
+        b.do(ops.Call(module, b.pick(None, 3), fail, backward_too, b.device(), strictly))
     if b.chance(0.1):
-        several = ops.CallSeveral(
-            b.chance(0.5), b.chance(0.7), any_of(b, ops.CallSeveral, "answer")
-        )
-        b.do(b.pick(ops.CallBase(), several, several))
+        b.do(ops.CallBase())
 
 
 def load_with_hooks(b: Builder) -> None:
@@ -50,6 +50,23 @@ def load_with_hooks(b: Builder) -> None:
         _add_hook(b, b.root(), "load_state_dict_pre", "load_state_dict_pre", "load_state_dict_post")
     _remove_hook(b)
     b.pick(load, load, load_plain_dict)(b)
+
+
+def load_while_the_tree_changes(b: Builder) -> None:
+    """A hook of the first child removes the second, renews a parameter, or closes a cycle."""
+    if not (b.backend.supports("hook-edits") and b.has_room()):
+        return
+    parent, children = b.new_module(), (b.new_module(), b.new_module())
+    for name, child in zip(NAMES, children, strict=False):
+        b.do(ops.SetAttr(parent, name, child))
+        b.do(ops.SetAttr(child, "a", b.tensor(parameter=True)))
+    checkpoint = b.make("c", lambda into: ops.StateDict(parent, into))
+    if b.chance(0.5):
+        b.do(ops.SetEntry(checkpoint, "a.a", b.new_tensor()))
+    action: Any = b.pick(*hooks.RESHAPING)
+    owner, above = b.pick(parent, children[0], children[0]), parent if action == "prune" else None
+    b.make("h", lambda into: ops.AddHook(owner, into, "load_state_dict_pre", action, parent=above))
+    b.do(ops.Load(parent, checkpoint, b.flag(), b.flag()))
 
 
 def _load_weight(b: Builder, layer: str) -> None:
@@ -66,4 +83,7 @@ def use_lazy(b: Builder) -> None:
         b.do(ops.CallLinear(b.pick(*lazy), 2))
     elif b.chance(0.3):
         _load_weight(b, b.pick(*lazy))
+    elif b.chance(0.3):  # its placeholders, for a layer that has weights
+        layer, built = b.pick(*lazy), b.make("m", lambda into: ops.NewLinear(into, 2))
+        b.do(ops.Load(built, b.make("c", lambda into: ops.StateDict(layer, into)), False))
     b.do(b.pick(ops.HasUninitialized(b.root()), ops.Walk(b.root(), "parameters", recurse=b.flag())))

@@ -1,14 +1,11 @@
 """Phrases that save, edit, load and copy state."""
 
-from functools import partial
-
-from nncheck.programs.building import NAMES, Builder
+from nncheck.programs.building import Builder
 from nncheck.programs.phrases.tensors import convert
 from nncheck.programs.phrases.trees import any_of, assign, paths_in, read_or_delete
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Home, Ref
 from nnspec.module.tree import TENSOR_HOMES
-from nnspec.numbers.formats import NAMED
 
 EDITS = (*["new"] * 3, "tied", "old", "drop", "stray", "stray", "swap", "turn", "bad", "rename")
 
@@ -78,46 +75,33 @@ def load(b: Builder) -> None:
     if b.chance(0.25):  # the module moves on between the save and the load
         b.pick(assign, convert, read_or_delete, _empty_child, _empty_child)(b)
     for _ in range(b.pick(1, 1, 1, 2)):
-        b.do(ops.Load(module, checkpoint if b.chance(0.99) else 7, b.flag(), b.flag()))
+        wrapped = b.backend.supports("mappings") and b.chance(0.05)
+        b.do(ops.Load(module, checkpoint if b.chance(0.98) else 7, b.flag(), b.flag(), wrapped))
 
 
 def load_new_values(b: Builder) -> None:
-    """The usual load: every key is there, and no value shares memory with the module."""
+    """The usual load, or nearly: every key is there, and no value shares the module's memory."""
     module = b.root()
     checkpoint = b.make("c", lambda into: ops.StateDict(module, into))
     found = b.state.checkpoints.get(b.ref(checkpoint))
     made: dict[object, str] = {}
+    dtype = b.dtype() if b.chance(0.2) else None
     for key, held in list(found.entries.items())[:6] if found else ():
         old = b.state.tensors.get(Ref(str(held)))
         if old is None:
             b.do(ops.SetEntry(checkpoint, key, b.pick(0, 11)))
         elif not old.placeholder:
             if (memory := old.storage or key) not in made:
-                made[memory] = b.literal(old.dtype, old.shape, False)
+                made[memory] = b.literal(dtype or old.dtype, old.shape, False, b.chance(0.03))
             b.do(ops.SetEntry(checkpoint, key, made[memory]))
+    if found and found.entries and b.chance(0.15):
+        b.do(ops.DropEntry(checkpoint, b.pick(*found.entries)))
     b.do(ops.Load(module, checkpoint, b.flag(), b.pick(None, None, None, True)))
     if made and b.chance(0.4):  # the same checkpoint again, with other values
         handle = b.pick(*made.values())
         if tensor := b.state.tensors.get(b.ref(handle)):
             b.do(ops.Write(handle, b.literal(tensor.dtype, tensor.shape, False)))
         b.do(ops.Load(module, checkpoint))
-
-
-def load_into_tie(b: Builder) -> None:
-    """Two values for one tensor. Some are equal only as numbers, and some only as bits."""
-    module, checkpoint, dtype = (
-        b.root(),
-        b.make("c", ops.NewCheckpoint),
-        b.pick("float32", "float16"),
-    )
-    slot, sign = b.literal(dtype, (1,), True), 1 << NAMED[dtype].width - 1
-    zeros, nans = (0, sign), (sign - 1, sign - 1)
-    words = b.pick(zeros, nans, b.words(dtype, dtype, 1) * 2, b.words(dtype, dtype, 2))
-    for name, word in zip(NAMES, words, strict=False):
-        b.do(ops.SetAttr(module, name, slot))
-        value = b.make("t", partial(ops.NewTensor, dtype=dtype, shape=(1,), words=(word,)))
-        b.do(ops.SetEntry(checkpoint, name, value))
-    b.do(ops.Load(module, checkpoint, False, b.flag()))
 
 
 def load_a_near_fit(b: Builder) -> None:
@@ -145,6 +129,17 @@ def load_plain_dict(b: Builder) -> None:
         key = path[:-1] + "b" if path.endswith("a") and b.chance(0.2) else path
         b.do(ops.SetEntry(checkpoint, key, b.new_tensor(b.chance(0.2))))
     b.do(ops.Load(module, checkpoint, b.pick(None, False, False), b.flag()))
+
+
+def load_own(b: Builder) -> None:
+    module, checkpoint, prefix = (
+        b.module(),
+        b.make("c", ops.NewCheckpoint),
+        b.pick("", "a.", "top."),
+    )
+    for name in b.names[:3]:
+        b.do(ops.SetEntry(checkpoint, b.pick(prefix, prefix, "") + name, b.new_tensor()))
+    b.do(ops.LoadOwn(module, checkpoint, prefix))
 
 
 def through_file(b: Builder) -> None:

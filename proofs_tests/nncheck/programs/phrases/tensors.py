@@ -1,9 +1,13 @@
 """Phrases about casts, modes and gradients."""
 
+from typing import Any
+
 from nncheck.programs.building import COMMON_DTYPES, Builder
 from nncheck.programs.phrases.trees import add_child, any_of
+from nnspec.conversion import PYTHON_NAMES
 from nnspec.machine import operations as ops
 from nnspec.module import moving
+from nnspec.module.gradients import ARITHMETIC_DTYPES
 
 
 def convert(b: Builder) -> None:
@@ -41,6 +45,8 @@ def change_mode(b: Builder) -> None:
     mode: bool | str | None = b.flag() if b.chance(0.9) else "eval"
     rare = ops.ShareMemory(module), ops.Compile(module, b.pick(None, "default")), ops.Repr(module)
     common = ops.Train(module, mode), ops.Eval(b.module()), ops.Apply(module), ops.Repr(module)
+    if b.chance(0.1):
+        b.do(ops.Repr(module, listed=True))
     b.do(b.pick(*(rare if b.chance(0.2) else common)))
     if b.chance(0.2):  # a child that joins keeps its own mode
         add_child(b)
@@ -51,7 +57,9 @@ def differentiate(b: Builder) -> None:
     if trained and b.chance(0.75):
         handle = b.pick(*trained)
         tensor = b.state.tensors[b.ref(handle)]
-        if b.chance(0.6):
+        if b.chance(0.2):
+            b.do(ops.Backward(handle, b.pick(None, *ARITHMETIC_DTYPES), b.chance(0.5)))
+        elif b.chance(0.6):
             b.do(ops.Backward(handle))
         else:
             b.do(ops.SetGrad(handle, b.literal(tensor.dtype, tensor.shape, False)))
@@ -71,3 +79,28 @@ def touch_tensor(b: Builder) -> None:
         b.do(ops.Write(handle, source))
     else:
         b.do(ops.Add(handle, b.tensor(False, reuse=1)))
+
+
+def convert_tensor(b: Builder) -> None:
+    handle, device = b.tensor(b.chance(0.3), reuse=0.5), b.pick("cpu", b.backend.device)
+    options = {"keywords": b.chance(0.4), "copy": b.flag()}
+    form: Any = b.pick(
+        {"dtype": b.dtype(), **options},
+        {"dtype": b.pick(None, b.dtype()), "device": device, **options},
+        {"dtype": b.pick(*PYTHON_NAMES), "spelling": "python", **options},
+        {"like": b.pick(handle, *b.tensors()), "copy": b.flag()},
+        {"how": "type", "dtype": b.dtype(), "spelling": b.pick("dtype", "legacy")},
+        {"how": "clone"},
+    )
+    b.make("t", lambda into: ops.Convert(handle, into, **form))
+    if b.chance(0.3):
+        b.do(ops.TypeName(handle))
+
+
+def train_in_a_cycle(b: Builder) -> None:
+    """Each override of `train` starts a walk of its own, and the cycle must end them all."""
+    if b.has_room():
+        ring = [b.make("m", lambda into: ops.NewModule(into, "Overriding")) for _ in range(2)]
+        for parent, child in zip(ring, reversed(ring), strict=True):
+            b.do(ops.SetAttr(parent, b.name(), child))
+        b.do(ops.Eval(b.pick(*ring)))

@@ -118,6 +118,10 @@ def share_a_child(b: Builder) -> None:
     for name in b.dice.sample(b.names, 2):
         b.do(ops.SetAttr(parent, name, child))
     b.do(ops.Walk(parent, b.pick("named_parameters", "named_modules"), remove_duplicate=b.flag()))
+    if b.chance(0.3):  # a module to pass over, with descendants, and with a sibling after it
+        b.do(ops.SetAttr(child, b.name(), b.child_for(child)))
+        b.do(ops.SetAttr(parent, "last", b.child_for(parent)))
+        b.do(ops.Walk(parent, "named_modules", remove_duplicate=False, memo=child))
 
 
 def walk(b: Builder) -> None:

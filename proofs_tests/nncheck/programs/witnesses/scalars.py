@@ -1,4 +1,4 @@
-"""A directed program for each clause about casts, encodings and containers."""
+"""The witnesses for casts, encodings and containers."""
 
 import json
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from nncheck.programs.format import Program
 from nnspec.machine.operations import (
     Cast,
+    CastMatrix,
     CheckedWord,
     Decode,
     Encode,
@@ -15,6 +16,7 @@ from nnspec.machine.operations import (
     Scalar,
     Tag,
 )
+from nnspec.machine.scenes import Malformed
 
 NATIVE, HALF = Scalar("float32", native=True), Scalar("float16")
 PAIR = Scalar("float64", native=True, complex=True)
@@ -43,7 +45,7 @@ SOUND = {"shape": [1, 2], "values": [ONE, 1]}
 EARLIER = {"format": "torchlean_paramlist_bits_v1", "params": [{"shape": [], "values": [1]}]}
 STREAM = b"TLSF32B" + (1).to_bytes(8, "little") * 5 + ONE.to_bytes(4, "little")
 
-SCALAR_WITNESSES: dict[str, Program] = {
+WITNESSES: dict[str, Program] = {
     "cast.same-dtype": narrow("float32", 0x7FA00001, MINUS),
     "cast.from-bool": (Cast("bool", "float32", (0, 1)),),
     "cast.e8m0": (Cast("float8_e8m0fnu", "float32", (0, 127, 254, 255)),),
@@ -75,6 +77,15 @@ SCALAR_WITNESSES: dict[str, Program] = {
     "cast.real-to-complex": narrow("complex64", ONE | MINUS),
     "cast.complex-to-real": (Cast("complex64", "float32", (ONE, TIE)),),
     "cast.complex-to-bool": (Cast("complex64", "bool", (0, ONE, MINUS, 0)),),
+    "cast.any-layout": (
+        CastMatrix("float32", "float16", (TIE, TIE + 1, MINUS), 2**15, "strided"),
+        CastMatrix("float32", "float16", (TIE, TIE + 1, MINUS), 2, "swapped"),
+    ),
+    "cast.into-given-array": (
+        CastMatrix("int32", "float32", (1, 2, 2**24 + 1), 2**15, out="overlapping"),
+        CastMatrix("float32", "complex64", (ONE, TIE), 2, out="swapped"),
+    ),
+    "cast.malformed-call": (Malformed("cast into another shape"),),
     "encoding.native-tag": (Tag(NATIVE), Tag(Scalar("float64", native=True))),
     "encoding.configured-tag": (Tag(HALF), Tag(Scalar("float8_e4m3fnuz"))),
     "encoding.complex-tag": (Tag(PAIR),),

@@ -1,0 +1,34 @@
+"""A short directed program for each clause, so that a quick run is complete."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nncheck.programs.format import Program, handles_in
+from nncheck.programs.scalar_phrases import placed
+from nncheck.programs.witnesses import calls, init, scalars, state, trees
+from nncheck.programs.witnesses.inputs import INPUTS
+from nnspec.machine.operations import Call, Cast, NewLinear, NewTensor, Op
+
+WITNESSES = trees.WITNESSES | state.WITNESSES | calls.WITNESSES | init.WITNESSES | scalars.WITNESSES
+
+
+def witness(clause_id: str, device: str = "cpu") -> Program:
+    """Those about devices start on the CPU, whatever the backend's device."""
+    program = tuple(_with_inputs(WITNESSES[clause_id]))
+    return program if clause_id.startswith("device.") else tuple(_on(op, device) for op in program)
+
+
+def _with_inputs(program: Program) -> Iterator[Op]:
+    made = set()
+    for op in program:
+        for field, handle in handles_in(op).items():
+            if field != "into" and handle in INPUTS and handle not in made:
+                yield INPUTS[handle]
+            made.add(handle)
+        yield op
+
+
+def _on(op: Op, device: str) -> Op:
+    if isinstance(op, Cast):
+        return placed(op, device)
+    return replace(op, device=device) if isinstance(op, NewTensor | NewLinear | Call) else op

@@ -1,0 +1,90 @@
+"""The witnesses for gradients, calls, hooks and lazy layers."""
+
+from nncheck.programs.format import Program
+from nncheck.programs.witnesses.inputs import (
+    BACKWARD,
+    CALL,
+    CHILD,
+    HALF,
+    INPUTS,
+    LAZY,
+    LOAD,
+    SAVE,
+    TREE,
+    WEIGHT,
+    hook,
+    loading,
+)
+from nnspec.machine import scenes
+from nnspec.machine.operations import (
+    Backward,
+    Call,
+    CallBase,
+    CallLinear,
+    HasUninitialized,
+    Load,
+    RemoveHook,
+    RequiresGrad,
+    SetAttr,
+    Shorthand,
+    StateDict,
+    Walk,
+    ZeroGrad,
+)
+
+WITNESSES: dict[str, Program] = {
+    "grad.requires-grad": (*TREE, RequiresGrad("m0", False), RequiresGrad("m0")),
+    "grad.only-floating": (SetAttr("m0", "a", "p4"), RequiresGrad("m0")),
+    "grad.zero-grad": (*TREE, Backward("p1"), ZeroGrad("m0", False), ZeroGrad("m0")),
+    "grad.accumulates": (WEIGHT, Backward("p0"), HALF, Backward("p0")),
+    "grad.through-casts": (Backward("p0", "float16"), Backward("p0", clone=True)),
+    "call.runs-forward": (CHILD, Call("m0", 3), Call("m0", fail=True)),
+    "call.needs-forward": (CallBase(),),
+    "hook.handle": (hook("forward"), RemoveHook("h0"), RemoveHook("h0")),
+    "hook.forward-pre": (hook("forward_pre", "replace"), hook("forward_pre", "log", "h1"), CALL),
+    "hook.forward": (hook("forward", "replace"), hook("forward", "log", "h1"), CALL),
+    "hook.prepend": (hook("forward"), hook("forward", "log", "h1", prepend=True), CALL),
+    "hook.with-kwargs": (
+        hook("forward_pre", "replace", with_kwargs=True),
+        *(hook("forward", "log", "h1", with_kwargs=True), Call("m0", 3)),
+    ),
+    "hook.always-call": (
+        hook("forward"),
+        hook("forward", "log", "h1", always_call=True),
+        Call("m0", fail=True),
+    ),
+    "hook.keeps-exception": (hook("forward", "raise", always_call=True), Call("m0", fail=True)),
+    "hook.removed": (hook("forward"), hook("forward", "log", "h1"), RemoveHook("h0"), CALL),
+    "hook.removed-during-call": (
+        *(
+            hook("forward", "remove", removes="h1"),
+            hook("forward", "log", "h1", with_kwargs=True),
+            CALL,
+        ),
+    ),
+    "hook.added-during-call": (hook("forward", "add"), CALL, CALL),
+    "hook.backward-pre": (hook("full_backward_pre", "replace"), BACKWARD),
+    "hook.backward": (CHILD, hook("full_backward", "replace"), BACKWARD),
+    "hook.backward-alias": (CHILD, hook("backward"), BACKWARD),
+    "hook.backward-several": (
+        scenes.CallSeveral(named=True),
+        scenes.CallSeveral(inputs_require_grad=False),
+    ),
+    "hook.backward-wrong-length": (scenes.CallSeveral(answer="short"),),
+    "hook.needs-pair": (hook("forward_pre", "garble", with_kwargs=True), CALL),
+    "hook.backward-wrong-answer": (scenes.HookMishap("other shape"),),
+    "hook.backward-unreached": (scenes.HookMishap("dict output"),),
+    "lazy.placeholders": (INPUTS["m7"],),
+    "lazy.same-objects": (CallLinear("m7", 3), CallLinear("m7", 3)),
+    "lazy.has-uninitialized": (
+        LAZY,
+        HasUninitialized("m0"),
+        CallLinear("m7", 3),
+        HasUninitialized("m0"),
+    ),
+    "lazy.parameters-warns": (LAZY, Walk("m0", "parameters")),
+    "lazy.follows-casts": (LAZY, HALF, Shorthand("m0", "double")),
+    "lazy.load-materialises": (LAZY, *loading(a__weight="t6", a__bias="t0")),
+    "lazy.loads-own-state": (LAZY, SAVE, LOAD),
+    "lazy.placeholder-is-no-value": (StateDict("m7", "c0"), Load("m8", "c0")),
+}
