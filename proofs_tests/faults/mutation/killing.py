@@ -1,6 +1,8 @@
 """Judging mutants by the default check's programs, without running those that cannot matter."""
 
+import os
 import sys
+import warnings
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -86,6 +88,10 @@ class Trial:
         return clause
 
     def _first_wrong(self, numbers: list[int]) -> tuple[int, str] | None:
+        # Some mutants make RE2 or numpy print. Python's own stream keeps the old file.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        warnings.simplefilter("ignore")
         try:
             judge = Judge(suite.new_backend(self.backend), REFERENCE)
         except CannotRun:

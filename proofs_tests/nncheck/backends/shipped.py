@@ -47,7 +47,9 @@ class Metal(Numpy):
         super().__init__()
         try:
             self.interpreter.evaluate("nnimpl.zeros(1).metal()")
-        except RuntimeError:
+        except Exception as error:
+            if device == "cpu" or self.interpreter.evaluate("nnmetal.has_gpu()"):
+                raise CannotRun(f"Metal did not start: {type(error).__name__}: {error}") from None
             raise CannotRun(
                 "there is no Apple GPU here; --device cpu runs the same device code on MLX's CPU"
             ) from None
