@@ -22,13 +22,13 @@ def new_backend(name: str = "numpy") -> Backend:
 
 
 @cache
-def _judge(backend: str) -> Judge:
-    return Judge(new_backend(backend), REFERENCE)
+def _judge() -> Judge:
+    return Judge(new_backend(), REFERENCE)
 
 
-def directed(backend: str = "numpy") -> list[jobs.Batch]:
+def directed() -> list[jobs.Batch]:
     """The batches that are the same for every seed."""
-    ids = [clause.id for clause in CLAUSES if clause.topic != "device" or backend == "metal"]
+    ids = [clause.id for clause in CLAUSES]
     return [jobs.BitsInBitsOut(), jobs.Witnesses(ids), jobs.Scenes(ids)]
 
 
@@ -39,5 +39,6 @@ def searches(seed: int) -> list[jobs.Batch]:
     ]
 
 
-def traces_of(batch: jobs.Batch, backend: str = "numpy") -> list[Trace]:
-    return list(batch.traces(_judge(backend)))
+def traces_of(batch: jobs.Batch) -> list[Trace]:
+    """For the numpy backend."""
+    return list(batch.traces(_judge()))

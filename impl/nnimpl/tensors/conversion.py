@@ -35,7 +35,7 @@ _LEGACY_STEMS = {
     dtypes.uint8: "Byte",
     dtypes.bool_: "Bool",
 }
-_LEGACY_INFIXES = {"cpu": "", "metal": "metal."}
+_LEGACY_INFIXES = {"cpu": "", "metal": "metal.", "simulated": "simulated."}
 _LEGACY_TYPES = {
     f"{package}.{infix}{stem}Tensor": (devices.device(name), dtype)
     for package in ("nnimpl", "lucid")

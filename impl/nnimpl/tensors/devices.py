@@ -23,7 +23,11 @@ views, overlap and contiguity serve every device.
 
 Shape: TypeAlias = tuple[int, ...]
 
-_PROVIDERS = {"cpu": "nnimpl.tensors.cpu", "metal": "nnmetal"}
+_PROVIDERS = {
+    "cpu": "nnimpl.tensors.cpu",
+    "metal": "nnmetal",
+    "simulated": "nnimpl.tensors.simulated",
+}
 _opened: dict[str, Backend] = {}
 
 

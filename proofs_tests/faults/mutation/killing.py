@@ -15,7 +15,6 @@ from faults.mutation.mutants import Mutant, files_in_scope
 from faults.planting import Died, in_child, path_of, watchdog
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
-from nncheck.programs.tracing import Trace
 from nncheck.running.jobs import Batch
 from nnspec.profiles import REFERENCE
 
@@ -26,18 +25,11 @@ AT_IMPORT = -1
 class Trial:
     """The check's programs, and the lines of nnimpl that each of them runs."""
 
-    def __init__(self, searches: Iterable[Batch], backend: str = "numpy") -> None:
-        def traces() -> list[list[Trace]]:
-            parts = suite.directed(backend), searches
-            return [[t for b in part for t in suite.traces_of(b, backend)] for part in parts]
-
-        # In a child, because a process that has started MLX cannot fork.
-        made = in_child(None, traces)
-        if isinstance(made, Died):
-            raise CannotRun(f"the {backend} backend {made.cause} with no mutant")
-        directed, drawn = made
+    def __init__(self, searches: Iterable[Batch]) -> None:
+        drawn = [trace for batch in searches for trace in suite.traces_of(batch)]
         Random(0).shuffle(drawn)  # so that the first few programs to reach a line are varied
-        self.backend, self.traces, self.directed = backend, directed + drawn, len(directed)
+        directed = [trace for batch in suite.directed() for trace in suite.traces_of(batch)]
+        self.traces, self.directed = directed + drawn, len(directed)
         reached = in_child(None, self._lines_reached)
         if isinstance(reached, Died | str):
             raise CannotRun(f"nnimpl fails the check with no mutant: {reached}")
@@ -59,7 +51,7 @@ class Trial:
             return on_line if is_function and code.co_filename in files else None
 
         sys.settrace(on_call)
-        judge = Judge(suite.new_backend(self.backend), REFERENCE)
+        judge = Judge(suite.new_backend(), REFERENCE)
         for running, trace in enumerate(self.traces):  # noqa: B007 (`on_line` reads it)
             # A cached plan would hide that this program depends on the kernel.
             sys.modules["nnimpl.numbers.casting"]._plan.cache_clear()
@@ -93,7 +85,7 @@ class Trial:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         warnings.simplefilter("ignore")
         try:
-            judge = Judge(suite.new_backend(self.backend), REFERENCE)
+            judge = Judge(suite.new_backend(), REFERENCE)
         except CannotRun:
             return numbers[0], "does not start"
         judge.pulse = watchdog

@@ -18,23 +18,18 @@ from nncheck.reports.terminal import progress
 TARGET = 0.95
 # A survivor that has a reason gets no credit either way, so a short run is enough to test that.
 PROGRAMS_FOR_A_KNOWN_SURVIVOR = 20
-KILLED, ON_METAL, UNREVIEWED = "killed", "on metal", "unreviewed"
-COLUMNS = (KILLED, ON_METAL, *Kind, UNREVIEWED)
-# The second has nnimpl's other device, and judges only what the first lets live.
-BACKENDS = {"numpy": (), "metal": ("metal", "--device", "cpu")}
+KILLED, UNREVIEWED = "killed", "unreviewed"
+COLUMNS = (KILLED, *Kind, UNREVIEWED)
 
 
 class Outcome(NamedTuple):
     mutant: Mutant
     killer: str | None
     reason: Reason | None
-    backend: str = "numpy"  # the last that judged it
 
     @property
     def column(self) -> str:
-        if self.killer:
-            return KILLED if self.backend == "numpy" else ON_METAL
-        return self.reason.kind if self.reason else UNREVIEWED
+        return KILLED if self.killer else self.reason.kind if self.reason else UNREVIEWED
 
     @property
     def has_a_wrong_reason(self) -> bool:
@@ -42,26 +37,25 @@ class Outcome(NamedTuple):
         return bool(self.killer and self.reason and self.reason.kind is not Kind.MISSED)
 
 
-_trials: list[Trial] = []  # made once, and inherited by each forked worker
+_trial: Trial  # made once, and inherited by each forked worker
 
 
-def _judge(mutant: Mutant, reason: Reason | None, thorough: bool) -> Outcome:
+def _judged(mutant: Mutant, reason: Reason | None, thorough: bool) -> Outcome:
     in_full = thorough or reason is None or reason.kind is Kind.MISSED
-    for trial in _trials:
-        if killer := trial.killer(mutant, None if in_full else PROGRAMS_FOR_A_KNOWN_SURVIVOR):
-            break
-    return Outcome(mutant, killer, reason, trial.backend)
+    most = None if in_full else PROGRAMS_FOR_A_KNOWN_SURVIVOR
+    return Outcome(mutant, _trial.killer(mutant, most), reason)
 
 
 def judged(
     mutants: list[Mutant], reasons: dict[str, Reason], seed: int, thorough: bool
 ) -> list[Outcome]:
+    global _trial
     # A shell's background job ignores Ctrl-C, and nnimpl then skips the lines that defer it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    _trials[:] = [Trial(suite.searches(seed), backend) for backend in BACKENDS]
-    given, outcomes = [reasons.get(mutant.name) for mutant in mutants], []
+    _trial, outcomes = Trial(suite.searches(seed)), []
+    given = [reasons.get(mutant.name) for mutant in mutants]
     with ProcessPoolExecutor(mp_context=get_context("fork")) as workers:
-        results = workers.map(_judge, mutants, given, repeat(thorough))
+        results = workers.map(_judged, mutants, given, repeat(thorough))
         with progress("mutants", len(mutants)) as advance:
             for outcome in results:
                 outcomes.append(outcome)
@@ -70,19 +64,17 @@ def judged(
 
 
 def disagreements(outcomes: list[Outcome], seed: int, count: int) -> list[Outcome]:
-    """Those that the real command sees otherwise, of `count` from each way to end."""
+    """Of `count` killed mutants and as many survivors, those the real command sees otherwise."""
     sample = []
-    for columns in ({KILLED}, {ON_METAL}, {*Kind, UNREVIEWED}):
-        some = [outcome for outcome in outcomes if outcome.column in columns]
+    for killed in (True, False):
+        some = [outcome for outcome in outcomes if bool(outcome.killer) is killed]
         sample += Random(seed).sample(some, min(count, len(some)))
-
-    def first_to_kill(mutant: Mutant) -> str | None:
-        for backend, arguments in BACKENDS.items():
-            if commanding.check(mutant.change, *arguments, "--fail-fast", "--seed", str(seed))[0]:
-                return backend
-        return None
-
-    return [o for o in sample if first_to_kill(o.mutant) != (o.backend if o.killer else None)]
+    arguments = "--fail-fast", "--seed", str(seed)
+    return [
+        outcome
+        for outcome in sample
+        if bool(commanding.check(outcome.mutant.change, *arguments)[0]) != bool(outcome.killer)
+    ]
 
 
 def counted(outcomes: Iterable[Outcome]) -> dict[str, int]:
@@ -92,9 +84,7 @@ def counted(outcomes: Iterable[Outcome]) -> dict[str, int]:
 
 def score(counts: dict[str, int], *left_out: Kind) -> tuple[int, int]:
     """The killed mutants, and all but the survivors of the kinds left out."""
-    return counts[KILLED] + counts[ON_METAL], sum(counts.values()) - sum(
-        counts[kind] for kind in left_out
-    )
+    return counts[KILLED], sum(counts.values()) - sum(counts[kind] for kind in left_out)
 
 
 def as_json(outcome: Outcome) -> dict[str, Any]:

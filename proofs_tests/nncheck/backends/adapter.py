@@ -49,9 +49,11 @@ REQUIRED = {
     "module-list": "nn.ModuleList",
     "type_name": "fw.Tensor.type",
     "load_expanded": "fw.Tensor.expand",
+    "load_over_buffer": "fw.from_numpy",
     "deep_tree": "list(chain().modules())",
     "storage": "fw.Tensor.data_ptr",
 }
+SIMULATED = "fw.zeros(1).to('simulated')"
 # String literals and comments, which a rename leaves alone.
 _TEXT = r"""\"{3}[\s\S]*?\"{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*"""
 
@@ -115,6 +117,8 @@ class Adapter(Backend, Spelling):
         has = known.declared(known.EVERYTHING if self.has is None else self.has)
         is_declared = self.has is not None or self.lacks is not None
         lacks = known.declared(self.lacks or ()) if is_declared else self._missing()
+        if self.has is None and not self.interpreter.exists(self.named(SIMULATED)):
+            lacks |= {"simulated"}
         self.capabilities = has - lacks - ({"metal"} - {self.device})
         known.declared({*self.without, *self.unjudged}, (clause.id for clause in CLAUSES))
         known.declared(self.no_result, OPERATIONS)

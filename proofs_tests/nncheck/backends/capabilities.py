@@ -27,6 +27,7 @@ FEATURES = {
     "rounding": "casts with a rounding mode or saturation",
     "custom-formats": "formats given by their fields",
     "metal": "the Metal device",
+    "simulated": "a second device of that name, which holds every dtype",
     "cycles": "a module that is its own descendant",
     "empty-slots": "a registered name that holds None",
     "parameter-class": "telling a Parameter from a plain tensor",
@@ -94,8 +95,8 @@ def needs(op: ops.Op) -> set[str]:
         found |= {values["method"], FLOAT_SHORTHANDS.get(values["method"], values["method"])}
     if values.get("dtype"):
         found.add(_format(values["dtype"]))
-    if values.get("device") == "metal":
-        found.add("metal")
+    if values.get("device") in ("metal", "simulated"):
+        found.add(values["device"])
     if "scalar" in values:
         found.add(_format(values["scalar"].format))
     return found | (_scene_needs(op) if isinstance(op, scenes.Scene) else _form_needs(op))
@@ -150,6 +151,14 @@ def _scene_needs(op: scenes.Scene) -> set[str]:
             return {op.action, "modules"}
         case scenes.LoadExpanded() | scenes.LoadReport():
             return {"load", "register_buffer", "float64"}
+        case scenes.LoadOverBuffer():
+            return {"load", "storage"}
+        case scenes.LoadInThread():
+            return {"load", "double", "float64"}
+        case scenes.NameOfExtraState():
+            return {"extra-state", "state_dict", "register_buffer", "register_parameter"}
+        case scenes.CastTrainedBuffer():
+            return {"register_buffer", "gradients", "double", "float64"}
         case scenes.FailedLoad() if "state" in op.thing:
             return {"load", "extra-state"}
         case scenes.FailedLoad():

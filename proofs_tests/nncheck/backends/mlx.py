@@ -65,7 +65,7 @@ class Mlx(Adapter):
     has = frozenset(
         {"new_module", "new_linear", "new_tensor", "set_attr", "get_attr", "del_attr", "try_name"}
         | {"walk", "parameters", "named_parameters", "modules", "named_modules"}
-        | {"children", "named_children", "train", "eval", "apply", "repr"}
+        | {"children", "named_children", "train", "eval", "apply", "repr", "messages"}
         | {"state_dict", "load", "assign", "to", "type", "cast", "copy", "deepcopy", "pickle"}
         | {"new_checkpoint", "set_entry", "drop_entry", "get_entry", "swap_entries"}
         | {"float16", "bfloat16", "float32", "float64", "complex64", "bool"}

@@ -51,6 +51,7 @@ class Paddle(Adapter):
         | (known.HOOKS - {"register_forward_hook", "register_forward_pre_hook"})
         | {"lazy", "has_uninitialized", "call_linear", "extra-state", "load-override", "metadata"}
         | {"legacy-types", "to_empty", "share_memory", "compile", "overrides"}
+        | {"module-list", "load_expanded", "load_over_buffer"}
     )
     no_result = frozenset({"write"})
     unjudged = frozenset({"state.detaches"})  # it does so only on request: see `phrased`

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 
 def weight(value=1):
@@ -35,19 +36,21 @@ def init_again():
     return left, list(module.state_dict())
 
 
-def chain():
+def chain(doubled=False):
     module = having(nn.Module(), weight=weight())
     for _ in range(1099):
-        module = having(nn.Module(), next=module)
+        module = having(nn.Module(), **dict.fromkeys(["next"] + ["again"] * doubled, module))
     return module
 
 
-def deep_tree(action):
-    root = chain()
+def deep_tree(action, doubled):
+    root = chain(doubled)
     if action == "load":
         root.load_state_dict({key: value * 2 for key, value in root.state_dict().items()})
     elif action == "apply":
         root.apply(id)
+    elif action == "parameters":
+        list(root.parameters())
     elif action == "repr":
         repr(root)
     elif action == "deepcopy":
@@ -67,6 +70,41 @@ def load_expanded(values):
     given = {"table": fw.tensor([1, 2 if values == "unequal" else 1], dtype=dtype)}
     module.load_state_dict(module.state_dict() if values == "own" else given)
     return list(map(number, module.table))
+
+
+def load_over_buffer():
+    memory = bytearray(np.array([1, 2], "float32").tobytes())
+
+    def part(at):
+        return fw.from_numpy(np.frombuffer(memory, "float32", 1, 4 * at))
+
+    module = having(nn.Module(), a=nn.Parameter(part(0)), b=nn.Parameter(part(1)))
+    module.load_state_dict({"a": part(1), "b": part(0)})
+    return number(module.a), number(module.b)
+
+
+def load_in_thread():
+    module = having(nn.Module(), weight=weight())
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(module.load_state_dict, {"weight": fw.ones(1) * 2}).result()
+        thread.submit(module.double).result()
+    return number(module.weight)
+
+
+def name_of_extra_state(parameter):
+    module = having(Stateful(), _extra=7)
+    try:
+        register = module.register_parameter if parameter else module.register_buffer
+        register("_extra_state", weight() if parameter else fw.ones(1))
+        return len(module.state_dict()) == 2
+    except (KeyError, RuntimeError, TypeError, ValueError):
+        return True
+
+
+def cast_trained_buffer():
+    module = nn.Module()
+    module.register_buffer("table", fw.ones(1).requires_grad_())
+    return module.double().table.requires_grad
 
 
 def load_report(missing, unexpected):
@@ -266,6 +304,8 @@ def malformed(call):
 
     {
         "to with an unknown keyword": lambda: module.to(fw.float16, colour=1),
+        "convert with an unknown keyword": lambda: fw.ones(1).to(fw.float16, colour=1),
+        "convert with a list for non_blocking": lambda: fw.ones(1).to(fw.float16, [0]),
         "init without a spec": lambda: module.init_weights(7),
         "init with a row that is no pair": lambda: fill(("weight",)),
         "init with a row that has no spec": lambda: fill(("weight", 7)),

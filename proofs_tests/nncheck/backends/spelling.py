@@ -86,7 +86,8 @@ class Spelling:
             return "nn.Module()"
         extra = op.extra if op.extra or op.kind == "Stateful" else None
         private = arguments(_extra=extra, _note=op.extra_repr or None)
-        return f"having({op.kind}(), {private})" if private else f"{op.kind}()"
+        made = "patched(Node())" if op.kind == "Patched" else f"{op.kind}()"
+        return f"having({made}, {private})" if private else made
 
     def new_linear(self, op: ops.NewLinear) -> str:
         sizes = arguments(str(op.inputs) if op.inputs else None, str(op.outputs), bias=op.bias)

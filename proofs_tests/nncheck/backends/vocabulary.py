@@ -137,10 +137,9 @@ def migrate(module, state, prefix, *rest):
     Node._load_from_state_dict(module, state, prefix, *rest)
 
 
-class Patched(Node):
-    def __init__(self):
-        super().__init__()
-        self._load_from_state_dict = partial(migrate, self)
+def patched(module):
+    module._load_from_state_dict = partial(migrate, module)
+    return module
 
 
 class Overriding(Node):
@@ -255,7 +254,8 @@ def load_state_dict_pre_hook(
     if action == "error":
         errors.append("an error")
     if action == "scrawl":
-        local_metadata["scrawled"] = True
+        for record in (local_metadata, *getattr(state, "_metadata", {}).values()):
+            record["scrawled"] = True
     if action == "renew" and isinstance(state.get(prefix + "a"), fw.Tensor):
         module.a = nn.Parameter(fw.zeros(state[prefix + "a"].shape))
     if action.startswith("prune"):
@@ -307,7 +307,7 @@ def laid_out(words, dtype, rows, layout):
     """A matrix of `dtype` over an array of unsigned words."""
     if layout == "swapped":
         return words.byteswap().view(dtype.newbyteorder()).reshape(rows, -1)
-    matrix = words.view(dtype).reshape(rows, -1)
+    matrix = words.view(dtype, np.memmap if layout == "subclass" else np.ndarray).reshape(rows, -1)
     return matrix.repeat(2, axis=1)[:, ::2] if layout == "strided" else matrix
 
 

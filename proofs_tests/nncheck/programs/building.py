@@ -58,6 +58,7 @@ class Builder:
         self.shapes = dice.sample(SHAPES, dice.choice((1, 1, 2, 3)))
         self.allows_cycles = self.chance(0.08)
         self.storage_free = 0.0  # the share of new tensors that have no storage
+        self.elsewhere = "cpu"  # the device beside the backend's own
 
     def trace(self) -> Trace:
         return Trace(tuple(self.ops), tuple(self.steps))
@@ -106,7 +107,7 @@ class Builder:
         return self.pick(*self.dtypes) if self.chance(0.6) else self.pick(*COMMON_DTYPES)
 
     def device(self) -> str:
-        return self.backend.device if self.chance(0.75) else "cpu"
+        return self.backend.device if self.chance(0.75) else self.elsewhere
 
     def words(self, source: str, target: str, count: int) -> tuple[int, ...]:
         """Mostly words that are hard to cast to the target, and some that are anything."""

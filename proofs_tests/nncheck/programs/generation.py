@@ -97,6 +97,8 @@ def _build(
     acting = [phrase for theme in themes for phrase in dice.choices(THEMES[theme], k=6)]
     if "init" in themes and backend.supports("storage-free"):
         builder.storage_free = dice.choice((0.5, 0.9))
+    if backend.supports("simulated") and ("to device" in themes or builder.chance(0.1)):
+        builder.elsewhere = "simulated"
     opening = dice.randrange(2, 7)
     if builder.chance(0.16):  # before other phrases take up the room for modules
         trees.add_chain(builder)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import cycle, islice, product
 from math import prod
 from typing import Any
 
@@ -26,6 +27,15 @@ SOURCES = tuple(name for name, format in NAMED.items() if coordinate_format(form
 TARGETS = tuple(name for name in SOURCES if name != "float8_e8m0fnu")
 FLOATS = tuple(name for name in SOURCES if isinstance(NAMED[name], FloatFormat))
 PAIRS = ("complex64", "complex128")
+MODES: list[Any] = [
+    (str(rounding), saturate) for rounding in Rounding for saturate in (False, True)
+]
+# Formats that fill a machine word and have few exponent bits: a kernel has no room to spare.
+FULL_WORDS = tuple(
+    format_name(FloatFormat(exponent, width - 1 - exponent, bias, Encoding.FINITE_MAX_NAN))
+    for width in (8, 32, 64)
+    for exponent, bias in ((2, 1), (3, 1), (4, 14))
+)
 NOT_WORDS: tuple[object, ...] = (-1, 1.0, 0.5, True, None, "1", [], [1], [1, 2, 3], {})
 
 
@@ -64,7 +74,7 @@ def cast_matrix(b: Builder) -> None:
     source = b.pick(*b.pick(COMMON_DTYPES, PAIRS, SOURCES))
     target = b.pick(source, *b.pick(COMMON_DTYPES, PAIRS, TARGETS))
     words, rows = b.words(source, target, 4), b.pick(1, 2, 9) if b.chance(0.97) else 2**15
-    layout: Any = b.pick("plain", "strided", "swapped")
+    layout: Any = b.pick("plain", "strided", "swapped", "subclass")
     out: Any = b.pick(None, "plain", "strided", "swapped", "overlapping")
     layout = "plain" if out == "overlapping" else layout
     b.do(ops.CastMatrix(source, target, words, rows, layout, out, b.chance(0.3)))
@@ -166,7 +176,6 @@ def read_stream(b: Builder) -> None:
 def boundary_casts(device: str, seed: int, part: int = 0, parts: int = 1) -> list[ops.Cast]:
     """Every pair of named formats on its hard words: plainly, and in one other mode."""
     casts = []
-    modes: list[Any] = [(str(r), s) for r in Rounding for s in (False, True)][1:]
     for source in SOURCES[part::parts]:
         for target in TARGETS:
             words = boundary_words(NAMED[source], NAMED[target])
@@ -177,6 +186,19 @@ def boundary_casts(device: str, seed: int, part: int = 0, parts: int = 1) -> lis
             casts.append(placed(ops.Cast(source, target, words), device))
             if target in FLOATS:
                 casts.append(
-                    ops.Cast(source, target, words, *modes[(len(casts) + seed) % len(modes)])
+                    ops.Cast(
+                        source, target, words, *MODES[1 + (len(casts) + seed) % (len(MODES) - 1)]
+                    )
                 )
     return casts
+
+
+def extreme_casts(seed: int) -> list[ops.Cast]:
+    """Into the formats that fill a word, from each other and from the widest and narrowest."""
+    pairs = product((*FULL_WORDS, "uint8", "uint64", "float8_e5m2", "float64"), FULL_WORDS)
+    return [
+        ops.Cast(source, target, boundary_words(*map(parse_format, (source, target))), *mode)
+        for (source, target), mode in zip(
+            pairs, islice(cycle(MODES), seed % len(MODES), None), strict=False
+        )
+    ]

@@ -109,7 +109,8 @@ def _simplifications(program: Program) -> Iterator[Edit]:
     for index, op in enumerate(program):
         for field in fields(op):
             value = getattr(op, field.name)
-            if field.default not in (MISSING, value) and field.name != "device":
+            is_needed = field.name == "device" and value != "simulated"  # the backend's own
+            if field.default not in (MISSING, value) and not is_needed:
                 yield _at(index, **{field.name: field.default})
         if isinstance(op, ops.NewTensor) and op.words is not None:
             if any(getattr(op, name) != value for name, value in PLAIN_TENSOR.items()):

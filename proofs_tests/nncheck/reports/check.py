@@ -84,9 +84,16 @@ def print_header(console: Console, results: Results) -> None:
         printable(f"{backend.description}; profile {backend.profile.name}; seed {results.seed}"),
         style="bold",
     )
-    if not any(clause.topic == "device" for clause in results.clauses) and backend.device == "cpu":
-        console.print("One device only, so the device clauses are left out.", style="dim")
+    if backend.device == "cpu":
+        _print_devices(console, results)
     console.print()
+
+
+def _print_devices(console: Console, results: Results) -> None:
+    if "device.move-keeps-bits" not in results.backend.lacking:
+        console.print("The second device is simulated; Metal is not tested.", style="dim")
+    elif not any(clause.topic == "device" for clause in results.clauses):
+        console.print("One device only, so the device clauses are left out.", style="dim")
 
 
 def _summary(results: Results) -> Table:

@@ -46,8 +46,8 @@ class Campaign:
         clauses = selected(plan.only)
         starts = [executor.submit(introduce, setting) for _ in range(plan.jobs)]
         backend = starts[0].result()
-        if backend.device == "cpu" and not plan.only:  # nothing to move to
-            clauses = [clause for clause in clauses if clause.topic != "device"]
+        if backend.device == "cpu" and not plan.only:
+            clauses = [c for c in clauses if c.topic != "device" or c.id not in backend.lacking]
         self.results = Results(backend, plan.seed, clauses)
         self.avoid: frozenset[str] = frozenset()
         self.settled: set[tuple[Clause, str, str]] = set()

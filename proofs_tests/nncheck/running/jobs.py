@@ -13,7 +13,7 @@ from nncheck.judging.judge import Divergence, Judge, broken
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs.format import Program
 from nncheck.programs.generation import every_scene, programs
-from nncheck.programs.scalar_phrases import boundary_casts
+from nncheck.programs.scalar_phrases import boundary_casts, extreme_casts
 from nncheck.programs.shrinking import shrink
 from nncheck.programs.tracing import Trace, trace, trace_covered
 from nncheck.programs.witnesses import witness
@@ -46,7 +46,8 @@ class Introduce:
 
 def _witness(judge: Judge, clause_id: str) -> Trace | None:
     """None also if the profile, or the form in which the backend is asked, has no such case."""
-    traced = runnable(judge, witness(clause_id, judge.backend.device))
+    simulates = clause_id.startswith("device.") and judge.backend.supports("simulated")
+    traced = runnable(judge, witness(clause_id, "simulated" if simulates else judge.backend.device))
     fires = traced and any(REGISTRY[clause_id] in step.fired for step in traced.steps)
     return traced if fires else None
 
@@ -158,6 +159,7 @@ class Boundaries(Batch):
 
     def traces(self, judge: Judge) -> Iterator[Trace]:
         casts = boundary_casts(judge.backend.device, self.seed, self.part, self.parts)
+        casts += extreme_casts(self.seed)[self.part :: self.parts]
         return (trace_covered(judge.profile, (op,)) for op in casts if judge.backend.can(op))
 
 

@@ -441,15 +441,16 @@ class Cast(Op):
 class CastMatrix(Op):
     """`cast` on a matrix that has the words in each of its rows, perhaps into a given array.
 
-    An overlapping `out` starts one element after the input. The result is the distinct rows, as
-    hex words; whether `out` was returned; and whether the input kept its bits.
+    A swapped array has the other byte order, and a subclass is one of numpy's array. An overlapping
+    `out` starts one element after the input. The result is the distinct rows, as hex words; whether
+    `out` was returned; and whether the input kept its bits.
     """
 
     source: Dtype
     target: Dtype
     words: tuple[Bits, ...]
     rows: int = 1
-    layout: Literal["plain", "strided", "swapped"] = "plain"  # the last is the other byte order
+    layout: Literal["plain", "strided", "swapped", "subclass"] = "plain"
     out: Literal["plain", "strided", "swapped", "overlapping"] | None = None
     named: bool = False  # also pass the input's dtype as `source`
 

@@ -30,16 +30,41 @@ class DeepTree(Scene):
     """Act on a chain of 1,100 modules, which is deeper than Python's stack.
 
     The result is the number of modules in the chain or its copy, and the value of the last one's
-    weight. That starts as 1; the load brings a 2.
+    weight. That starts as 1; the load brings a 2. With `doubled`, each child has two names.
     """
 
-    action: Literal["eval", "apply", "double", "load", "repr", "deepcopy", "pickle"]
+    action: Literal["eval", "apply", "double", "parameters", "load", "repr", "deepcopy", "pickle"]
+    doubled: bool = False
 
 
 class LoadExpanded(Scene):
     """Load into a buffer that is `[1]` expanded to two elements, and give its values."""
 
     values: Literal["own", "equal", "equal in float64", "unequal"]
+
+
+class LoadOverBuffer(Scene):
+    """Load two slots with each other's values, 1 and 2, and give their values.
+
+    Slots and entries reach one `bytearray`, as they would a mapped file, by separate numpy arrays.
+    """
+
+
+class LoadInThread(Scene):
+    """Load a 2 into a weight and cast it, in a thread of its own. The result is the weight."""
+
+
+class NameOfExtraState(Scene):
+    """Give a module with extra state a slot called `_extra_state`, and save it.
+
+    The result is whether that is refused, or the checkpoint has both the slot and the state.
+    """
+
+    parameter: bool = False
+
+
+class CastTrainedBuffer(Scene):
+    """`double()` on a buffer that requires grad. The result is whether the new one does."""
 
 
 class LoadReport(Scene):
@@ -142,6 +167,8 @@ class Malformed(Scene):
 
     call: Literal[
         "to with an unknown keyword",
+        "convert with an unknown keyword",
+        "convert with a list for non_blocking",
         "init without a spec",
         "init with a row that is no pair",
         "init with a row that has no spec",

@@ -21,6 +21,7 @@ BAD_CAST = clause(
 # What the error for each call must name.
 NAMES = {
     "to with an unknown keyword": (NAMES_ARGUMENT, "colour"),
+    "convert with an unknown keyword": (NAMES_ARGUMENT, "colour"),
     "init without a spec": (NAMES_ARGUMENT, "int"),
     "init with a row that is no pair": (NAMES_ROW, "weight"),
     "init with a row that has no spec": (NAMES_ROW, "weight"),
@@ -34,6 +35,6 @@ NAMES = {
 @rule
 def malformed(world: World, op: Malformed) -> None:
     world.cause(*NAMES.get(op.call, ()))
-    if op.call.startswith("to"):
+    if op.call.startswith(("to", "convert")):
         raise world.refusal(BAD_FORM, "TypeError")
     raise world.refusal(BAD_SPEC if op.call.startswith("init") else BAD_CAST)

@@ -3,6 +3,7 @@
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.scenes import CallSeveral, HookMishap
 from nnspec.machine.world import World, require, rule
+from nnspec.module.messages import NAMES_ARGUMENT
 
 BACKWARD_SEVERAL = clause(
     "hook.backward-several",
@@ -45,6 +46,7 @@ def call_several(world: World, op: CallSeveral) -> object:
 @rule
 def hook_mishap(world: World, op: HookMishap) -> object:
     if op.mishap == "number":
+        world.cause(NAMES_ARGUMENT, "int")
         raise world.refusal(BACKWARD_WRONG_ANSWER, "TypeError")
     if op.mishap in ("other shape", "unwanted"):
         raise world.refusal(BACKWARD_WRONG_ANSWER, "RuntimeError")

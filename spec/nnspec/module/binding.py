@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Ref, Tensor, Value, Words, as_stored
-from nnspec.machine.scenes import LoadExpanded
+from nnspec.machine.scenes import LoadExpanded, LoadOverBuffer
 from nnspec.machine.world import World, require, rule
 from nnspec.module.messages import NAMES_BOTH_KEYS
 from nnspec.module.tree import (
@@ -306,3 +306,9 @@ def load_expanded(world: World, op: LoadExpanded) -> object:
         raise world.refusal(EXPANDED)
     world.fire(EXPANDED)
     return 1, 1
+
+
+@rule
+def load_over_buffer(world: World, op: LoadOverBuffer) -> object:
+    world.fire(FROM_THE_START)
+    return 2, 1

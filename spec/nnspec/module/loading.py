@@ -199,6 +199,7 @@ def load_own(world: World, op: LoadOwn) -> object:
     }
     require(len(set(slots) - sources) == len(slots), "slots that share memory")
     bind(world, ref, progress.offers, assign=False)
+    world.stress(OWN_ONLY)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected)), progress.has_errors
 
 
@@ -242,10 +243,11 @@ def _load_own(world: World, progress: Progress, ref: Ref, prefix: str, entries: 
     module = world.modules[ref]
     for name, slot in saved_slots(module):
         if _take(world, progress, entries, key := prefix + name):
-            if offer := accept(world, key, slot, entries.pop(key), progress.assign):
+            value = entries.pop(key)
+            if offer := accept(world, key, slot, value, progress.assign):
                 progress.offers.append(offer)
             else:
-                world.cause(NAMES_KEY, key)
+                world.cause(NAMES_KEY, key, *["int"] * isinstance(value, int))
                 progress.has_errors = True
     if module.kind == "Stateful" and _take(world, progress, entries, prefix + EXTRA_KEY):
         extra = entries.pop(prefix + EXTRA_KEY)

@@ -36,7 +36,8 @@ NAMES_ROW = _rule(
 NAMES_KEY = _rule(
     "names-key",
     Source.PYTORCH,
-    "The error of a load names a key that is missing, is unexpected, or has an unfit value.",
+    "The error of a load names a key that is missing, is unexpected, or has an unfit value, and "
+    "the class of a value that is no tensor.",
 )
 NAMES_ARGUMENT = _rule(
     "names-argument",

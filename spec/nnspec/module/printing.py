@@ -82,10 +82,11 @@ def _lines(world: World, value: Value) -> list[str]:
 def _default_lines(world: World, module: Module) -> list[str]:
     require(module.is_node, "a layer's own text")
     world.fire(SHOWS_EXTRA, module.extra_repr)
+    name = "Node" if module.kind == "Patched" else module.kind
     inner = module.extra_repr.split("\n") if module.extra_repr else []
     if len(inner) <= 1 and not module.homes[Home.MODULES]:
-        return [f"{module.kind}({module.extra_repr})"]
-    for name, child in module.homes[Home.MODULES].items():
+        return [f"{name}({module.extra_repr})"]
+    for label, child in module.homes[Home.MODULES].items():
         first, *rest = _lines(world, child)
-        inner += [f"({name}): {first}", *rest]
-    return [f"{module.kind}(", *(f"  {line}" for line in inner), ")"]
+        inner += [f"({label}): {first}", *rest]
+    return [f"{name}(", *(f"  {line}" for line in inner), ")"]

@@ -1,7 +1,7 @@
 """What a load that fails, or is interrupted, leaves of the things that are not slots' values."""
 
 from nnspec.clauses import Source, clause
-from nnspec.machine.scenes import FailedLoad, InterruptedLoad
+from nnspec.machine.scenes import FailedLoad, InterruptedLoad, LoadInThread
 from nnspec.machine.world import World, require, rule
 
 RESTORES_STATE = clause(
@@ -22,6 +22,11 @@ INTERRUPTED = clause(
     "Where a failed load changes nothing, Ctrl-C leaves every slot old or every slot new, and "
     "reaches the caller.",
 )
+ANY_THREAD = clause(
+    "load.any-thread",
+    Source.PYTORCH,
+    "A load or cast also works outside the main thread, where no signal can be caught.",
+)
 
 
 @rule
@@ -41,3 +46,9 @@ def interrupted_load(world: World, op: InterruptedLoad) -> object:
     require(not world.profile.failed_load_keeps_copies, "how far an interrupted load gets")
     world.fire(INTERRUPTED)
     return False, False
+
+
+@rule
+def load_in_thread(world: World, op: LoadInThread) -> object:
+    world.fire(ANY_THREAD)
+    return 2

@@ -71,7 +71,7 @@ def register(world: World, op: Register) -> None:
 
     faults = [fault] if (fault := name_fault(world.modules[ref], op.name, home)) else []
     if fault and fault[0] is BAD_NAME:
-        world.cause()
+        world.cause(NAMES_ARGUMENT if home is Home.MODULES else None, str(op.name))
     elif fault:
         world.cause(NAMES_ARGUMENT, op.name if isinstance(op.name, str) else "int")
     if kind_of(world, value) not in (*accepted, Kind.NONE):

@@ -10,6 +10,7 @@ from nnspec.machine.operations import (
     StateDict,
     SwapEntries,
 )
+from nnspec.machine.scenes import NameOfExtraState
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import all_paths, cycle_refusal, has_cycle
 
@@ -81,6 +82,11 @@ EXTRA_STATE = clause(
     "What `get_extra_state` gives is saved under the module's key `_extra_state`.",
     Aspect.SLOTS | Aspect.RESULT,
 )
+EXTRA_STATE_NAME = clause(
+    "state.extra-state-hides-no-slot",
+    Source.LAW,
+    "A slot that has the extra state's key is refused, and is never silently left out.",
+)
 CALLS_OVERRIDES = clause(
     "state.override",
     Source.PYTORCH,
@@ -148,6 +154,12 @@ def state_dict(world: World, op: StateDict) -> object:
     kept = None if old.versions is None else {**old.versions, **versions}
     world.checkpoints[ref] = Checkpoint({**old.entries, **entries}, kept)
     return world.give(ref, op.into)
+
+
+@rule
+def name_of_extra_state(world: World, op: NameOfExtraState) -> bool:
+    world.fire(EXTRA_STATE_NAME)
+    return True
 
 
 # A checkpoint is a Python dict, so these edits need no clause.

@@ -81,7 +81,7 @@ ANY_DEPTH = clause(
     "walk.any-depth",
     Source.DECISION,
     "Where traversal goes deeper than the language's stack, so do modes, casts, saving, loading, "
-    "printing and copying.",
+    "printing and copying, without a visit for each path to a shared module.",
 )
 
 DEEP = 1100
@@ -174,5 +174,6 @@ def lookup(world: World, op: Lookup) -> object:
 
 @rule
 def deep_tree(world: World, op: DeepTree) -> object:
+    require(not op.doubled or op.action not in ("load", "repr"), "a result with every path in it")
     world.fire(ANY_DEPTH)
     return DEEP, 2 if op.action == "load" else 1

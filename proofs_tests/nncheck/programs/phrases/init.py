@@ -4,7 +4,7 @@ import struct
 from dataclasses import replace
 from typing import Any
 
-from nncheck.programs.building import Builder
+from nncheck.programs.building import COMMON_DTYPES, Builder
 from nncheck.programs.phrases.trees import paths_in
 from nnspec.machine import operations as ops
 from nnspec.module.tree import TENSOR_HOMES
@@ -81,7 +81,7 @@ def fill_at_an_edge(b: Builder) -> None:
     if not b.backend.supports("init_weights"):
         return
     integer = b.pick("int8", "uint8", "int32", "int64", "uint64")
-    module, dtype = b.module(), b.pick(integer, integer, b.dtype())
+    module, dtype = b.module(), b.pick(integer, integer, b.pick(*COMMON_DTYPES, "complex128"))
     b.do(ops.Register(module, "register_buffer", "table", b.literal(dtype, (2,), False, fake=True)))
     word, whole = b.pick(float64(-0.0), *b.words("float64", dtype, 2)), _whole(b)
     if isinstance(format := NAMED[dtype], IntFormat):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nncheck.programs.building import COMMON_DTYPES, Builder
+from nncheck.programs.building import COMMON_DTYPES, RARE_DTYPES, Builder
 from nncheck.programs.phrases.trees import add_child, any_of
 from nnspec.conversion import PYTHON_NAMES
 from nnspec.machine import operations as ops
@@ -12,7 +12,7 @@ from nnspec.module.gradients import ARITHMETIC_DTYPES
 
 def convert(b: Builder) -> None:
     module, dtype = b.root(), b.dtype()
-    device = b.pick("cpu", b.backend.device)
+    device = b.pick(b.elsewhere, b.backend.device)
     match b.pick("to", "to", "shorthand", "shorthand", "type", "legacy", "like", "empty", "bad"):
         case "to":
             form = b.pick(
@@ -46,6 +46,8 @@ def change_mode(b: Builder) -> None:
     rare = ops.ShareMemory(module), ops.Compile(module, b.pick(None, "default")), ops.Repr(module)
     common = ops.Train(module, mode), ops.Eval(b.module()), ops.Apply(module), ops.Repr(module)
     if b.chance(0.1):
+        for name in b.names[: b.pick(0, 2, 3)] if b.has_room() else ():
+            b.do(ops.SetAttr(module, name, b.make("m", ops.NewModule)))
         b.do(ops.Repr(module, listed=True))
     b.do(b.pick(*(rare if b.chance(0.2) else common)))
     if b.chance(0.2):  # a child that joins keeps its own mode
@@ -82,7 +84,7 @@ def touch_tensor(b: Builder) -> None:
 
 
 def convert_tensor(b: Builder) -> None:
-    handle, device = b.tensor(b.chance(0.3), reuse=0.5), b.pick("cpu", b.backend.device)
+    handle, device = b.tensor(b.chance(0.3), reuse=0.5), b.pick(b.elsewhere, b.backend.device)
     options = {"keywords": b.chance(0.4), "copy": b.flag()}
     form: Any = b.pick(
         {"dtype": b.dtype(), **options},
@@ -94,7 +96,7 @@ def convert_tensor(b: Builder) -> None:
     )
     b.make("t", lambda into: ops.Convert(handle, into, **form))
     if b.chance(0.3):
-        b.do(ops.TypeName(handle))
+        b.do(ops.TypeName(handle if b.chance(0.7) else b.literal(b.pick(*RARE_DTYPES), (), False)))
 
 
 def train_in_a_cycle(b: Builder) -> None:

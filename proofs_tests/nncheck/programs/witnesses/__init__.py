@@ -6,16 +6,19 @@ from dataclasses import replace
 from nncheck.programs.format import Program, handles_in
 from nncheck.programs.scalar_phrases import placed
 from nncheck.programs.witnesses import calls, init, scalars, state, trees
-from nncheck.programs.witnesses.inputs import INPUTS
-from nnspec.machine.operations import Call, Cast, NewLinear, NewTensor, Op
+from nncheck.programs.witnesses.inputs import INPUTS, TO_METAL
+from nnspec.machine.operations import Call, Cast, NewLinear, NewTensor, Op, To
 
 WITNESSES = trees.WITNESSES | state.WITNESSES | calls.WITNESSES | init.WITNESSES | scalars.WITNESSES
 
 
 def witness(clause_id: str, device: str = "cpu") -> Program:
-    """Those about devices start on the CPU, whatever the backend's device."""
+    """Those about devices start on the CPU, and move to Metal or to the simulated device."""
     program = tuple(_with_inputs(WITNESSES[clause_id]))
-    return program if clause_id.startswith("device.") else tuple(_on(op, device) for op in program)
+    if not clause_id.startswith("device."):
+        return tuple(_on(op, device) for op in program)
+    move = To("m0", device=device) if device == "simulated" else TO_METAL
+    return tuple(move if op == TO_METAL else op for op in program)
 
 
 def _with_inputs(program: Program) -> Iterator[Op]:

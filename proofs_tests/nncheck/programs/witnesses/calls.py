@@ -37,6 +37,7 @@ WITNESSES: dict[str, Program] = {
     "grad.only-floating": (SetAttr("m0", "a", "p4"), RequiresGrad("m0")),
     "grad.zero-grad": (*TREE, Backward("p1"), ZeroGrad("m0", False), ZeroGrad("m0")),
     "grad.accumulates": (WEIGHT, Backward("p0"), HALF, Backward("p0")),
+    "grad.buffer-keeps-flag": (scenes.CastTrainedBuffer(),),
     "grad.through-casts": (Backward("p0", "float16"), Backward("p0", clone=True)),
     "call.runs-forward": (CHILD, Call("m0", 3), Call("m0", fail=True)),
     "call.needs-forward": (CallBase(),),

@@ -56,6 +56,7 @@ WITNESSES: dict[str, Program] = {
     "state.destination": (WEIGHT, SetEntry("c9", "b", "t0"), StateDict("m0", "c0", "c9")),
     "state.metadata": (SetAttr("m0", "a", "m5"), SAVE),
     "state.extra-state": (SetAttr("m0", "a", "m4"), SAVE),
+    "state.extra-state-hides-no-slot": (scenes.NameOfExtraState(),),
     "state.override": (*OVERRIDING, BELOW, SAVE),
     "state.cycle-raises": (*CYCLE, SAVE),
     "load.reports-keys": (*TREE, SAVE, LOAD),
@@ -100,8 +101,8 @@ WITNESSES: dict[str, Program] = {
     "load.any-mapping": (WEIGHT, SetEntry("c9", "a", "t0"), Load("m0", "c9", wrapped=True)),
     "load.own-slots": (*TREE, SetEntry("c9", "top.a", "t0"), LoadOwn("m0", "c9", "top.")),
     "load.override-on-instance": (
-        *(SetAttr("m0", "c", "m11"), SetAttr("m11", "a", "p0"), SetAttr("m11", "b", "p1")),
-        *loading(False, c__a="t0", c__b="t1"),
+        *(SetAttr("m0", "c", "m11"), SetAttr("m11", "a", "p0"), *loading(c__b="t0")),
+        *(SetAttr("m11", "b", "p1"), SetAttr("m0", "d", "m1"), *loading(False, c__a="t1")),
     ),
     "load.pre-hook-changes-tree": (WEIGHT, hook("load_state_dict_pre", "renew"), *loading(a="t2")),
     "load.shared-storage": (
@@ -111,6 +112,7 @@ WITNESSES: dict[str, Program] = {
     "load.expanded-slot": (scenes.LoadExpanded("equal"),),
     "load.failure-restores-state": (scenes.FailedLoad("nested state"),),
     "load.failure-spares-graph": (scenes.FailedLoad("weight in a graph"),),
+    "load.any-thread": (scenes.LoadInThread(),),
     "load.interrupted": (scenes.InterruptedLoad(),),
     "file.round-trips": (
         SECOND,
