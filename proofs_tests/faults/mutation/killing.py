@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import warnings
 from bisect import bisect_left
 from collections import defaultdict
@@ -51,6 +52,7 @@ class Trial:
             return on_line if is_function and code.co_filename in files else None
 
         sys.settrace(on_call)
+        threading.settrace(on_call)
         judge = Judge(suite.new_backend(), REFERENCE)
         for running, trace in enumerate(self.traces):  # noqa: B007 (`on_line` reads it)
             # A cached plan would hide that this program depends on the kernel.

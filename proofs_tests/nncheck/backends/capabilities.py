@@ -167,6 +167,8 @@ def _scene_needs(op: scenes.Scene) -> set[str]:
             return {"load", *_given({"register_load_state_dict_pre_hook": op.hooked})}
         case scenes.CallSeveral() | scenes.HookMishap():
             return {"register_full_backward_hook", "gradients", "float16"}
+        case scenes.UnusedOnDevice():
+            return {"register_full_backward_hook", "gradients", "simulated"}
         case scenes.UseUnfilled():
             return {"storage-free"}
         case scenes.Malformed():

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 
 def weight(value=1):
@@ -83,9 +84,19 @@ def load_over_buffer():
     return number(module.a), number(module.b)
 
 
+@contextmanager
+def hearing_ctrl_c():
+    """A shell's background job would ignore the signal."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 def load_in_thread():
     module = having(nn.Module(), weight=weight())
-    with ThreadPoolExecutor(1) as thread:
+    with hearing_ctrl_c(), ThreadPoolExecutor(1) as thread:
         thread.submit(module.load_state_dict, {"weight": fw.ones(1) * 2}).result()
         thread.submit(module.double).result()
     return number(module.weight)
@@ -170,7 +181,6 @@ def interrupted(work, calls):
         if event == "call" and next(counter) == calls:
             signal.raise_signal(signal.SIGINT)
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     # Python itself drops an exception that lands in a finalizer.
     dropped, sys.unraisablehook = sys.unraisablehook, came.append
     try:
@@ -181,7 +191,6 @@ def interrupted(work, calls):
     finally:
         sys.setprofile(None)
         sys.unraisablehook = dropped
-        signal.signal(signal.SIGINT, handler)
     return next(counter) > calls, bool(came)
 
 
@@ -191,7 +200,8 @@ def interrupted_load(hooked):
         module = having(nn.Module(), a=weight(), b=weight())
         if hooked:
             module.register_load_state_dict_pre_hook(lambda *_: None)
-        raised, came = interrupted(partial(module.load_state_dict, state), calls)
+        with hearing_ctrl_c():
+            raised, came = interrupted(partial(module.load_state_dict, state), calls)
         if not raised:
             break
         torn, lost = torn or number(module.a) != number(module.b), lost or not came
@@ -237,6 +247,17 @@ def call_several(named, inputs_require_grad, answer):
     output = module(x, 3, unused)
     output[0].sum().backward()
     return type(output).__name__, output[1], number(x.grad)
+
+
+def unused_on_device():
+    class First(nn.Module):
+        def forward(self, x, unused):
+            return x * 2
+
+    module, seen = First(), []
+    module.register_full_backward_hook(lambda _, of_input, of_output: seen.extend(of_input))
+    module(*(fw.ones(1).to("simulated").requires_grad_() for _ in range(2))).sum().backward()
+    return [str(gradient.device) for gradient in seen]
 
 
 def shallow_copy():

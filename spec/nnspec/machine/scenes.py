@@ -131,6 +131,10 @@ class CallSeveral(Scene):
     answer: Literal["none", "same", "short"] = "none"
 
 
+class UnusedOnDevice(Scene):
+    """As `CallSeveral`, on the simulated device. The result is where each input's gradient is."""
+
+
 class ShallowCopy(Scene):
     """`copy.copy` of a module.
 

@@ -1,7 +1,7 @@
 """Backward hooks where a call is not one tensor in and one out, or a hook answers wrongly."""
 
 from nnspec.clauses import Aspect, Source, clause
-from nnspec.machine.scenes import CallSeveral, HookMishap
+from nnspec.machine.scenes import CallSeveral, HookMishap, UnusedOnDevice
 from nnspec.machine.world import World, require, rule
 from nnspec.module.messages import NAMES_ARGUMENT
 
@@ -41,6 +41,12 @@ def call_several(world: World, op: CallSeveral) -> object:
         require(op.inputs_require_grad, "an answer that no input could take")
         raise world.refusal(BACKWARD_WRONG_LENGTH, "RuntimeError")
     return "Pair" if op.named else "tuple", 3, 2 if op.inputs_require_grad else None
+
+
+@rule
+def unused_on_device(world: World, op: UnusedOnDevice) -> object:
+    world.fire(BACKWARD_SEVERAL)
+    return "simulated", "simulated"
 
 
 @rule

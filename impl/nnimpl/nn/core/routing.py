@@ -8,13 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from nnimpl.nn.core import module as base
 from nnimpl.tensors import Parameter, Tensor
 from nnimpl.tensors.slots import label
-
-if TYPE_CHECKING:
-    from nnimpl.nn.core.module import Module
 
 Registry = dict[str, Any]
 
@@ -27,7 +25,7 @@ class Routed:
 
     _own_parameters: dict[str, Parameter | None] = _NO_REGISTRY
     _own_buffers: dict[str, Tensor | None] = _NO_REGISTRY
-    _own_modules: dict[str, Module | None] = _NO_REGISTRY
+    _own_modules: dict[str, base.Module | None] = _NO_REGISTRY
     _non_persistent: frozenset[str] | set[str] = frozenset()
 
     def __init__(self) -> None:
@@ -44,7 +42,7 @@ class Routed:
         return MappingProxyType(self._own_buffers)
 
     @property
-    def _modules(self) -> Mapping[str, Module | None]:
+    def _modules(self) -> Mapping[str, base.Module | None]:
         return MappingProxyType(self._own_modules)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -72,32 +70,30 @@ class Routed:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Make `name` a parameter slot. None keeps the slot, empty."""
-        _register(self, self._own_parameters, name, param, Parameter, "a Parameter")
+        _register(self, self._own_parameters, name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Make `name` a buffer slot. Only persistent buffers are saved and loaded."""
-        _register(self, self._own_buffers, name, tensor, Tensor, "a Tensor")
+        _register(self, self._own_buffers, name, tensor, Tensor)
         if not persistent:
             vars(self).setdefault("_non_persistent", set()).add(name)
         else:
             _forget_persistence(self, name)
 
-    def add_module(self, name: str, module: Module | None) -> None:
+    def add_module(self, name: str, module: base.Module | None) -> None:
         """Make `name` a child slot. None keeps the slot, empty."""
-        _register(self, self._own_modules, name, module, Routed, "a Module")
+        _register(self, self._own_modules, name, module, base.Module)
 
-    def register_module(self, name: str, module: Module | None) -> None:
+    def register_module(self, name: str, module: base.Module | None) -> None:
         """Another name for `add_module`."""
         self.add_module(name, module)
 
 
-def _register(
-    module: Routed, home: Registry, name: str, value: object, kind: type, described: str
-) -> None:
+def _register(module: Routed, home: Registry, name: str, value: object, kind: type) -> None:
     if not isinstance(name, str):
         raise TypeError(f"a slot's name must be a str, not {type(name).__name__}")
     if value is not None and not isinstance(value, kind):
-        raise TypeError(f"{name!r} must be {described} or None, not {type(value).__name__}")
+        raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
     if name not in home:
         _check_new_name(module, home, name)
         if name in module.__dict__:

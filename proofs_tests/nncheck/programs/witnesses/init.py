@@ -22,7 +22,10 @@ from nnspec.machine.operations import (
     DelAttr,
     InitSpec,
     InitWeights,
+    Load,
     SetAttr,
+    SetEntry,
+    StateDict,
     View,
     Write,
 )
@@ -69,7 +72,10 @@ WITNESSES: dict[str, Program] = {
     "init.negative-deviation": (FAKE, init(base=InitSpec("normal", 0, float64(-1)))),
     "init.normal-row-on-integer": (FAKE, buffer("b", "f2"), init(("b", NORMAL))),
     "init.constant-out-of-range": (FAKE, buffer("b", "f2"), init(base=constant(128))),
-    "init.no-values-before-fill": (Write("t3", "f1"),),
+    "init.no-values-before-fill": (
+        *(Write("t3", "f1"), SECOND, WEIGHT, SetAttr("m1", "a", "f0"), StateDict("m1", "c0")),
+        *(SetEntry("c0", "b", "t0"), Load("m0", "c0")),
+    ),
     "init.load-binds": (FAKE, *loading(a="t3")),
     "init.casts-without-storage": (FAKE, HALF),
     "init.whole-constant": (

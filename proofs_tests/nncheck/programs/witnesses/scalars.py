@@ -80,6 +80,7 @@ WITNESSES: dict[str, Program] = {
     "cast.any-layout": (
         CastMatrix("float32", "float16", (TIE, TIE + 1, MINUS), 2**15, "strided"),
         CastMatrix("float32", "float16", (TIE, TIE + 1, MINUS), 2, "swapped"),
+        CastMatrix("float8_e8m0fnu", "float8_e8m0fnu", (0, 127, 255), 2, "subclass"),
     ),
     "cast.into-given-array": (
         CastMatrix("int32", "float32", (1, 2, 2**24 + 1), 2**15, out="overlapping"),
