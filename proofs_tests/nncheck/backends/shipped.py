@@ -21,7 +21,8 @@ NOT_IN_PYTORCH = (
 
 class Numpy(Adapter):
     package = "nnimpl"
-    has = known.EVERYTHING - {"float128"}
+    has = known.EVERYTHING
+    lacks = frozenset({"float128"})
 
     def __init__(self, device: str | None = None) -> None:
         if device not in (None, self.device):
@@ -34,7 +35,7 @@ class Metal(Numpy):
     """nnimpl with every tensor made on Metal. `device` picks MLX's own device."""
 
     device = "metal"
-    lacks = frozenset({"simulated"})
+    lacks = Numpy.lacks | {"simulated"}
     install = "install nnspec with its `metal` extra"
     definitions = "import mlx.core\nimport nnmetal"
 

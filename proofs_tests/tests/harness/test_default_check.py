@@ -14,7 +14,9 @@ from nnspec.stepping import CLAUSES
 
 def test_nnimpl_passes_every_clause_and_generated_programs_reach_each(check):
     ran, clauses = check("")
-    assert list(clauses) == [clause.id for clause in CLAUSES if clause.topic != "device"]
+    only_metal = ("device.legacy-names", "device.no-float64")
+    assert list(clauses) == [clause.id for clause in CLAUSES if clause.id not in only_metal]
+    assert "simulated; Metal is not tested" in ran.out
     assert [id for id, clause in clauses.items() if clause["verdict"] != "pass"] == []
     assert [id for id, clause in clauses.items() if not clause["generated"]] == []
     assert ran.status == 0

@@ -5,7 +5,7 @@ import pytest
 
 from nncheck.backends import load_backend
 from nncheck.programs.format import OPERATIONS, from_json, name_of, to_json
-from nncheck.programs.generation import programs
+from nncheck.programs.generation import every_scene, programs
 from nncheck.programs.witnesses import witness
 from nncheck.running.known import read_known
 from nnspec.profiles import REFERENCE
@@ -23,6 +23,7 @@ def save(*ops, **changes):
 def test_every_operation_survives_json():
     generated = programs(REFERENCE, load_backend("numpy"), "json", 15)
     every = [*(witness(clause.id) for clause in CLAUSES), *(each.program for each in generated)]
+    every.append(tuple(every_scene()))
     for program in every:
         assert from_json(json.loads(json.dumps(to_json(program)))) == program
     assert {name_of(op) for program in every for op in program} >= OPERATIONS.keys() - {"get_entry"}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nnspec
-from nncheck.programs.tracing import trace
+from nncheck.programs.tracing import trace, trace_covered
 from nncheck.programs.witnesses import witness
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Home, State, words_of
@@ -114,9 +114,15 @@ class TestLawsUnderEveryProfile:
         assert found == [(0x40000000,), (0x3F800000,)]
 
     def test_every_witness_fires_its_clause(self, profile):
-        for clause in CLAUSES:
-            steps = trace(profile, witness(clause.id)).steps
-            assert any(clause in each.fired for each in steps), clause.id
+        def fires(clause):
+            steps = trace_covered(profile, witness(clause.id)).steps
+            return any(clause in each.fired for each in steps)
+
+        # These are about an error, or an undoing, that the other profiles choose not to have.
+        moot = {"error.names-both-keys", "lazy.placeholder-is-no-value"}
+        moot |= {"load.failure-spares-graph", "load.interrupted"}
+        silent = {clause.id for clause in CLAUSES if not fires(clause)}
+        assert silent == (set() if profile is REFERENCE else moot)
 
 
 def test_a_hook_removed_during_a_call_may_run_or_be_skipped():

@@ -12,7 +12,7 @@ from nnspec.module import hooks
 def _add_hook(b: Builder, module: str, *kinds: str) -> None:
     kind: Any = b.pick(*kinds)
     options, actions = hooks.VOCABULARY[kind]
-    action: Any = b.pick(*actions) if b.chance(0.75) else "log"
+    action: Any = b.pick(*(a for a in actions if a != "garble")) if b.chance(0.75) else "log"
     given: Any = {option: b.pick(None, True, True, False) for option in options}
     # A hook may remove an earlier one, itself, or the one that comes next.
     removable = (*b.state.hook_owners, b.peek("h"), b.peek("h", 1), b.peek("h", 1))
@@ -42,7 +42,19 @@ def call(b: Builder) -> None:
         backward_too = b.chance(0.7) and not strictly
         b.do(ops.Call(module, b.pick(None, 3), fail, backward_too, b.device(), strictly))
     if b.chance(0.1):
-        b.do(ops.CallBase())
+        b.pick(_call_base, _garble)(b)
+
+
+def _call_base(b: Builder) -> None:
+    b.do(ops.CallBase())
+
+
+def _garble(b: Builder) -> None:
+    """Alone on its module, where its RuntimeError cannot pass for another hook's."""
+    if b.backend.supports("hook-answers"):
+        module = b.make("m", ops.NewModule)
+        b.make("h", lambda h: ops.AddHook(module, h, "forward_pre", "garble", with_kwargs=True))
+        b.do(ops.Call(module, device=b.device()))
 
 
 def load_with_hooks(b: Builder) -> None:
