@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from nncheck.backends import load_backend
+from nncheck.backends import capabilities, load_backend
 from nncheck.programs.format import OPERATIONS, from_json, name_of, to_json
 from nncheck.programs.generation import every_scene, programs
 from nncheck.programs.witnesses import witness
 from nncheck.running.known import read_known
+from nnspec.machine import operations as ops
 from nnspec.profiles import REFERENCE
 from nnspec.stepping import CLAUSES
 
@@ -95,3 +96,20 @@ def test_a_file_that_is_not_json_is_named(nnspec, text):
     Path("p.json").write_text(text)
     status, _, err = nnspec("replay p.json")
     assert (status, "p.json is not JSON" in err) == (2, True)
+
+
+def test_a_backend_that_lists_what_it_has_is_asked_for_no_form_that_it_did_not_list():
+    forms = [
+        ops.NewModule("m0", "Patched"),
+        ops.Load("m0", "c0", wrapped=True),
+        ops.Backward("p0", clone=True),
+        ops.AddHook("m0", "h0", "forward_pre", "repack"),
+        ops.AddHook("m0", "h0", "load_state_dict_pre", "renew"),
+        ops.Call("m0", fail=True, warnings_raise=True),
+        ops.Repr("m0", listed=True),
+        ops.To("m0", device="simulated"),
+        ops.InitWeights("m0", ops.InitSpec(), None),
+        ops.InitWeights("m0", ops.InitSpec(overrides=(("a", ops.InitSpec("constant", whole=1)),))),
+    ]
+    plain = {*OPERATIONS, *capabilities.HOOKS, "load-override"} - {"convert"}
+    assert [op for op in forms if capabilities.needs(op) <= plain] == []

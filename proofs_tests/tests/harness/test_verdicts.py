@@ -117,3 +117,21 @@ def test_explain_gives_rule_source_evidence_and_witness(nnspec):
     ):
         assert part in out
     assert "load.tie-conflict" in nnspec("explain tied values").out
+
+
+def test_an_error_that_names_nothing_fails_only_the_clause_about_names(framework, quick):
+    framework("""
+        load = nn.Module.load_state_dict
+
+        def tersely(self, *arguments, **options):
+            try:
+                return load(self, *arguments, **options)
+            except RuntimeError:
+                raise RuntimeError("no") from None
+
+        nn.Module.load_state_dict = tersely
+    """)
+    _, clauses = quick("mine --only load.wrong-shape --only error.names-key")
+    verdicts = {id: clause["verdict"] for id, clause in clauses.items()}
+    assert verdicts == {"load.wrong-shape": "pass", "error.names-key": "fail"}
+    assert "mentions(error, " in clauses["error.names-key"]["repro"]

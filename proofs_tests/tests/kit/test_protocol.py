@@ -54,7 +54,9 @@ def test_the_example_conforms_on_casts_encodings_and_routing(quick, nnspec, java
         if id.startswith(("cast.", "encoding.", "route.")) and clause["verdict"] != "pass"
     }
     assert {id for id in lacking if "complex" not in id} == {
-        *("cast.e8m0", "route.dotted-name", "route.method-name")
+        *("cast.e8m0", "route.dotted-name", "route.method-name"),
+        *("route.needs-init", "route.init-again"),
+        *("cast.any-layout", "cast.into-given-array", "cast.malformed-call"),
     }
     assert clauses["load.copies-values"]["verdict"] == "unsupported"
     swept = nnspec(f'sweep --exec "{javascript}" --from float16 --to e4m3 --jobs 1')

@@ -119,3 +119,23 @@ def test_fills_do_not_depend_on_the_device():
         assert layer.weight.device == device
         results.append((layer.weight.tolist(), layer.bias.tolist()))
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("dtype", "whole", "right"),
+    [
+        (nnimpl.float32, 2**64 + 2**40 + 1, 2**64 + 2**41),
+        (nnimpl.float32, 2**64 + 2**40, 2**64),
+        (nnimpl.float64, 2**70 + 1, 2**70),
+    ],
+)
+def test_an_integer_beyond_64_bits_rounds_once(tree, dtype, whole, right, sign):
+    module = tree(slot=nnimpl.FakeTensor((), dtype))
+    assert module.init_weights(nn.InitSpec.constant(sign * whole)).slot.item() == sign * right
+
+
+def test_an_integer_just_below_int64_is_refused(tree):
+    module = tree(slot=nnimpl.FakeTensor((), nnimpl.int64))
+    with pytest.raises(ValueError, match="cannot hold"):
+        module.init_weights(nn.InitSpec.constant(-(2**63) - 1))

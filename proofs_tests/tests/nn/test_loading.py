@@ -239,3 +239,18 @@ def test_state_dict_fills_the_destination_and_asks_overrides(tree):
     assert destination["m.b.bias"] is model.b.bias
     saved = model.state_dict()["b.bias"]
     assert (saved.requires_grad, saved.data_ptr()) == (False, model.b.bias.data_ptr())
+
+
+def test_a_failed_load_puts_back_the_attributes_that_a_hook_changed(tree):
+    module = tree(weight=nn.Parameter(nnimpl.ones(1)))
+    module.size, module.note = 1, "plain"
+
+    def resize(module, *_):
+        module.size, module.resized = 2, True
+        module.weight = module.note = nn.Parameter(nnimpl.ones(2))
+
+    module.register_load_state_dict_pre_hook(resize)
+    with pytest.raises(RuntimeError, match="stray"):
+        module.load_state_dict({"weight": nnimpl.ones(2), "stray": nnimpl.ones(1)})
+    assert (module.size, module.note, module.weight.shape) == (1, "plain", (1,))
+    assert not hasattr(module, "resized")

@@ -114,7 +114,9 @@ def test_the_hard_words_reach_every_cast_clause():
         assert all(0 <= word < 1 << coordinate_format(NAMED[name]).width for word in words)
         for mode, saturate in product(Rounding, (False, True)):
             fired.update(cast_words(2 * words, NAMED[name], target, mode, saturate)[1])
-    assert fired == {clause for clause in REGISTRY.values() if clause.topic == "cast"}
+    assert fired == {
+        clause for clause in REGISTRY.values() if clause.module == cast_words.__module__
+    }
 
 
 def test_a_custom_format_has_one_name():

@@ -96,3 +96,15 @@ def test_a_seed_gives_the_same_draws_on_every_device(device):
 def test_bad_requests_raise(call, error):
     with pytest.raises(error):
         call(nnimpl.ones(2))
+
+
+def test_the_simulated_device_shares_nothing_with_the_cpu_and_trains():
+    here = nnimpl.ones(2)
+    there = here.to("simulated")
+    here.zero_()
+    assert (there.device, there.tolist()) == ("simulated", [1, 1])
+    with pytest.raises(RuntimeError, match="simulated"):
+        here + there
+    layer = nnimpl.nn.Linear(2, 1).to("simulated")
+    layer(there).sum().backward()
+    assert (layer.weight.grad.device, layer.weight.grad.tolist()) == ("simulated", [[1, 1]])

@@ -1,13 +1,12 @@
 """What a slot does with the value that a load offers it."""
 
-from itertools import combinations, product
+from itertools import product
 from typing import NamedTuple
 
 from nnspec.clauses import Aspect, Source, clause
-from nnspec.machine.heap import Ref, Tensor, Value, Words, as_stored
-from nnspec.machine.scenes import LoadExpanded, LoadOverBuffer
+from nnspec.machine.heap import Ref, Tensor, Value, Words
+from nnspec.machine.scenes import LoadOverBuffer
 from nnspec.machine.world import World, require, rule
-from nnspec.module.messages import NAMES_BOTH_KEYS
 from nnspec.module.tree import (
     TENSOR_HOMES,
     modules_below,
@@ -15,8 +14,7 @@ from nnspec.module.tree import (
     substitute,
     tensors_in,
 )
-from nnspec.numbers.words import Loose
-from nnspec.tensors import HAS_NO_VALUES, converted, is_complex, is_inexact
+from nnspec.tensors import HAS_NO_VALUES, converted, is_inexact
 
 OBJECT = Aspect.IDENTITY | Aspect.SHARING
 
@@ -79,25 +77,6 @@ KEEPS_TIES = clause(
     "Slots that were one object stay one through a load with `assign=True`: the one given last.",
     OBJECT | Aspect.VALUES | Aspect.TYPE | Aspect.GRADIENT,
 )
-TIE_CONFLICT = clause(
-    "load.tie-conflict",
-    Source.DECISION,
-    "Different values for tied slots are an error, or the last wins by profile.",
-    Aspect.OUTCOME | Aspect.VALUES,
-)
-SHARED_STORAGE = clause(
-    "load.shared-storage",
-    Source.DECISION,
-    "Distinct slots on one storage take values that agree; others are an error, or the last wins "
-    "by profile.",
-    Aspect.OUTCOME | Aspect.VALUES,
-)
-EXPANDED = clause(
-    "load.expanded-slot",
-    Source.LAW,
-    "A slot whose elements repeat one place in memory loads the values that it has, and refuses "
-    "values that it cannot hold.",
-)
 WRONG_SHAPE = clause(
     "load.wrong-shape",
     Source.LUCID,
@@ -137,8 +116,6 @@ STAYS_LAZY = clause(
     Source.LAW,
     "A lazy layer loads its own `state_dict` before its first call, and stays lazy.",
 )
-
-HAZARDS = (SHARED_STORAGE, TIE_CONFLICT, FROM_THE_START, ASSIGN_SPARES_CALLER, KEEPS_TIES)
 
 
 class Offer(NamedTuple):
@@ -195,55 +172,6 @@ def _require_fitting_placeholder(world: World, ref: Ref, source: Tensor, assign:
         require(not (assign and (held or ref in world.handles.values())), "a replaced placeholder")
 
 
-def conflicts(world: World, offers: list[Offer], assign: bool) -> bool:
-    """Whether one place was given different values, and that is an error."""
-    found = False
-    for one, other in combinations(offers, 2):
-        left, right = world.tensors[one.slot], world.tensors[other.slot]
-        is_tie = one.slot == other.slot
-        if not is_tie and (assign or left.storage is None or left.storage != right.storage):
-            continue
-        differ = _differ(world, one, other, assign)
-        world.fire(TIE_CONFLICT, is_tie and differ)
-        world.fire(SHARED_STORAGE, not is_tie and one.words)
-        if differ and not world.profile.last_tied_value_wins:
-            world.cause(NAMES_BOTH_KEYS, one.key, other.key)
-            found = True
-    return found
-
-
-def _differ(world: World, one: Offer, other: Offer, assign: bool) -> bool:
-    if one.words is None or other.words is None:
-        differ = one.words is not other.words
-        require(not (differ and world.profile.last_tied_value_wins), "no value as the last value")
-        return differ
-    require(one.tensor.dtype == other.tensor.dtype, "two dtypes for one place")
-    words = [_as_stored(world, offer, offer.words or ()) for offer in (one, other)]
-    if words[0] == words[1]:
-        # Equal patterns need not be equal bits: two NaNs from two casts may differ.
-        places = [
-            (o.tensor.storage, _as_stored(world, o, o.tensor.layout or tuple(range(len(words[0])))))
-            for o in (one, other)
-        ]
-        loose = any(isinstance(word, Loose) for word in words[0])
-        require(places[0] == places[1] or not loose, "values that may or may not be equal")
-        return False
-    require(all(isinstance(w, int) for w in words[0] + words[1]), "values that may be equal")
-    dtype = one.tensor.dtype if assign else world.tensors[one.slot].dtype
-    left, right = (converted(world, each, one.tensor.dtype, dtype) for each in words)
-    certain = any(a != b and Loose.ANY not in (a, b) for a, b in zip(left, right, strict=True))
-    require(certain, "values that differ only before their cast")
-    return True
-
-
-def _as_stored(world: World, offer: Offer, words: Words) -> Words:
-    """An offer's words in the order of its slot's storage."""
-    slot = world.tensors[offer.slot]
-    alike = is_complex(slot.dtype) == is_complex(offer.tensor.dtype)
-    require(alike or slot.layout is None, "real and complex values in a transposed slot")
-    return as_stored(slot, words)
-
-
 def bind(world: World, root: Ref, offers: list[Offer], assign: bool) -> None:
     last: dict[Ref, Offer] = {}
     for offer in offers:
@@ -298,14 +226,6 @@ def _assigned(world: World, offer: Offer) -> Ref:
     world.fire(ASSIGN_SPARES_CALLER, source.parameter)
     fresh = source.detached()._replace(parameter=True, requires_grad=slot.requires_grad)
     return world.new_tensor(fresh)
-
-
-@rule
-def load_expanded(world: World, op: LoadExpanded) -> object:
-    if op.values == "unequal":
-        raise world.refusal(EXPANDED)
-    world.fire(EXPANDED)
-    return 1, 1
 
 
 @rule

@@ -1,0 +1,89 @@
+"""Loads that give one place in memory two values."""
+
+from itertools import combinations
+
+from nnspec.clauses import Aspect, Source, clause
+from nnspec.machine.heap import Words, as_stored
+from nnspec.machine.scenes import LoadExpanded
+from nnspec.machine.world import World, require, rule
+from nnspec.module.binding import Offer
+from nnspec.module.messages import NAMES_BOTH_KEYS
+from nnspec.numbers.words import Loose
+from nnspec.tensors import converted, is_complex
+
+TIE_CONFLICT = clause(
+    "load.tie-conflict",
+    Source.DECISION,
+    "Different values for tied slots are an error, or the last wins by profile.",
+    Aspect.OUTCOME | Aspect.VALUES,
+)
+SHARED_STORAGE = clause(
+    "load.shared-storage",
+    Source.DECISION,
+    "Distinct slots on one storage take values that agree; others are an error, or the last wins "
+    "by profile.",
+    Aspect.OUTCOME | Aspect.VALUES,
+)
+EXPANDED = clause(
+    "load.expanded-slot",
+    Source.LAW,
+    "A slot whose elements repeat one place in memory loads the values that it has, and refuses "
+    "values that it cannot hold.",
+)
+
+
+def conflicts(world: World, offers: list[Offer], assign: bool) -> bool:
+    """Whether one place was given different values, and that is an error."""
+    found = False
+    for one, other in combinations(offers, 2):
+        left, right = world.tensors[one.slot], world.tensors[other.slot]
+        is_tie = one.slot == other.slot
+        if not is_tie and (assign or left.storage is None or left.storage != right.storage):
+            continue
+        differ = _differ(world, one, other, assign)
+        world.fire(TIE_CONFLICT, is_tie and differ)
+        world.fire(SHARED_STORAGE, not is_tie and one.words)
+        if differ and not world.profile.last_tied_value_wins:
+            world.cause(NAMES_BOTH_KEYS, one.key, other.key)
+            found = True
+    return found
+
+
+def _differ(world: World, one: Offer, other: Offer, assign: bool) -> bool:
+    if one.words is None or other.words is None:
+        differ = one.words is not other.words
+        require(not (differ and world.profile.last_tied_value_wins), "no value as the last value")
+        return differ
+    require(one.tensor.dtype == other.tensor.dtype, "two dtypes for one place")
+    words = [_as_stored(world, offer, offer.words or ()) for offer in (one, other)]
+    if words[0] == words[1]:
+        # Equal patterns need not be equal bits: two NaNs from two casts may differ.
+        places = [
+            (o.tensor.storage, _as_stored(world, o, o.tensor.layout or tuple(range(len(words[0])))))
+            for o in (one, other)
+        ]
+        loose = any(isinstance(word, Loose) for word in words[0])
+        require(places[0] == places[1] or not loose, "values that may or may not be equal")
+        return False
+    require(all(isinstance(w, int) for w in words[0] + words[1]), "values that may be equal")
+    dtype = one.tensor.dtype if assign else world.tensors[one.slot].dtype
+    left, right = (converted(world, each, one.tensor.dtype, dtype) for each in words)
+    certain = any(a != b and Loose.ANY not in (a, b) for a, b in zip(left, right, strict=True))
+    require(certain, "values that differ only before their cast")
+    return True
+
+
+def _as_stored(world: World, offer: Offer, words: Words) -> Words:
+    """An offer's words in the order of its slot's storage."""
+    slot = world.tensors[offer.slot]
+    alike = is_complex(slot.dtype) == is_complex(offer.tensor.dtype)
+    require(alike or slot.layout is None, "real and complex values in a transposed slot")
+    return as_stored(slot, words)
+
+
+@rule
+def load_expanded(world: World, op: LoadExpanded) -> object:
+    if op.values == "unequal":
+        raise world.refusal(EXPANDED)
+    world.fire(EXPANDED)
+    return 1, 1
