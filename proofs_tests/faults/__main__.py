@@ -89,7 +89,7 @@ def mutants(
     except ModuleNotFoundError as error:
         raise CannotRun(f"cannot import {error.name}: install the `mutation` extra") from None
     from faults.mutation.mutants import files_in_scope, mutants_of
-    from faults.mutation.reasons import Kind, listed
+    from faults.mutation.reasons import listed
 
     every = [mutant for file in files_in_scope() for mutant in mutants_of(file)]
     chosen, reasons = [mutant for mutant in every if only in mutant.name], dict(listed())
@@ -117,16 +117,11 @@ def mutants(
         _print_row(file, *scoring.counted(o for o in outcomes if o.mutant.file == file).values())
     counts = scoring.counted(outcomes)
     _print_row(f"{len(chosen):,} of {len(every):,} mutants", *counts.values())
-    for title, left_out in (
-        ("the non-equivalent", [Kind.EQUIVALENT]),
-        (
-            "those that change more than wording or speed",
-            [Kind.EQUIVALENT, Kind.WORDING, Kind.SPEED],
-        ),
-    ):
-        killed, total = scoring.score(counts, *left_out)
-        verdict = "meets" if killed >= scoring.TARGET * total else "misses"
-        print(f"killed, of {title}: {_share(killed, total)}, which {verdict} {scoring.TARGET:.0%}")
+    for title, left_out in scoring.SCORES.items():
+        print(f"killed, of {title}: {_share(*scoring.score(counts, *left_out))}")
+    if len(chosen) == len(every) and not scoring.meets_target(counts):
+        print(f"the first of these misses {scoring.TARGET:.0%}")
+        problems["misses the target"] = ["all"]
     if json:
         rows = list(map(scoring.as_json, outcomes))
         write_json(json, {"seed": seed, "counts": counts, "problems": problems, "mutants": rows})

@@ -67,7 +67,6 @@ def convert(world: World, op: Convert) -> object:
         dtype in TENSOR_DTYPES and device in ("cpu", "metal", "simulated", old.device),
         "no such target",
     )
-    require(dtype == old.dtype or dtype != "float8_e8m0fnu", "nothing casts to E8M0")
     words = world.words(old)
     require(words is not None, "a tensor without storage")
     if not fits(dtype, device):

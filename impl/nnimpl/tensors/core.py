@@ -159,7 +159,7 @@ class Tensor:
         if self._requires_grad and autograd.mode.recording:
             self._values()  # a storage-free tensor has the more useful complaint
             raise RuntimeError("this tensor requires a gradient; use detach().numpy()")
-        if type(self._storage) is CpuStorage:
+        if type(self._storage) is CpuStorage and self._storage.backend is CPU:
             return self._layout.view()
         values = self._host_values()
         values.flags.writeable = False

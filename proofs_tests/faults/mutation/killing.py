@@ -17,6 +17,7 @@ from faults.planting import Died, in_child, path_of, watchdog
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
 from nncheck.running.jobs import Batch
+from nnspec.machine.scenes import InterruptedLoad
 from nnspec.profiles import REFERENCE
 
 Line = tuple[str, int]
@@ -35,6 +36,12 @@ class Trial:
         if isinstance(reached, Died | str):
             raise CannotRun(f"nnimpl fails the check with no mutant: {reached}")
         self.reached = reached
+        # This scene sets a tracer of its own, which hides its lines from ours.
+        self.untraced = {
+            number
+            for number, trace in enumerate(self.traces)
+            if any(isinstance(op, InterruptedLoad) for op in trace.program)
+        }
         self._sound: set[int] = set()
 
     def _lines_reached(self) -> dict[Line, set[int]] | str:
@@ -63,6 +70,8 @@ class Trial:
 
     def reaching(self, mutant: Mutant) -> list[int]:
         found = set[int]().union(*(self.reached.get((mutant.file, n), ()) for n in mutant.lines))
+        if mutant.file.startswith("nnimpl/nn/state/"):
+            found |= self.untraced
         return list(range(len(self.traces))) if AT_IMPORT in found else sorted(found)
 
     def killer(self, mutant: Mutant, most_drawn: int | None = None) -> str | None:

@@ -11,7 +11,7 @@ FOLDER = Path(__file__).with_name("survivors")
 
 class Kind(StrEnum):
     EQUIVALENT = "equivalent"  # no caller can tell it from the original
-    WORDING = "wording"  # only a message differs, or the line that a warning points at
+    WORDING = "wording"  # only the words of a message differ, or the line that a warning points at
     SPEED = "speed"  # only time or memory differs
     UNSPECIFIED = "unspecified"  # behaviour differs where the spec says nothing, or allows both
     MISSED = "missed"  # the spec rules it out, and the default check's programs do not show that

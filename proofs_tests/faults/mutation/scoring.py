@@ -20,6 +20,13 @@ TARGET = 0.95
 PROGRAMS_FOR_A_KNOWN_SURVIVOR = 20
 KILLED, UNREVIEWED = "killed", "unreviewed"
 COLUMNS = (KILLED, *Kind, UNREVIEWED)
+# A mutant is equivalent if every call has the same outcome, however long it takes.
+SAME_OUTCOMES = (Kind.EQUIVALENT, Kind.SPEED)
+SCORES = {  # the survivors that each leaves out
+    "the non-equivalent": SAME_OUTCOMES,
+    "those and the ones that only change speed": (Kind.EQUIVALENT,),
+    "those that change more than wording or speed": (*SAME_OUTCOMES, Kind.WORDING),
+}
 
 
 class Outcome(NamedTuple):
@@ -85,6 +92,11 @@ def counted(outcomes: Iterable[Outcome]) -> dict[str, int]:
 def score(counts: dict[str, int], *left_out: Kind) -> tuple[int, int]:
     """The killed mutants, and all but the survivors of the kinds left out."""
     return counts[KILLED], sum(counts.values()) - sum(counts[kind] for kind in left_out)
+
+
+def meets_target(counts: dict[str, int]) -> bool:
+    killed, total = score(counts, *SAME_OUTCOMES)
+    return killed >= TARGET * total
 
 
 def as_json(outcome: Outcome) -> dict[str, Any]:

@@ -50,10 +50,14 @@ REQUIRED = {
     "type_name": "fw.Tensor.type",
     "load_expanded": "fw.Tensor.expand",
     "load_over_buffer": "fw.from_numpy",
-    "deep_tree": "list(chain().modules())",
     "storage": "fw.Tensor.data_ptr",
 }
-SIMULATED = "fw.zeros(1).to('simulated')"
+# These lie outside `Module` or beyond PyTorch, so `lacks` need not name them: each is tried.
+TRIED = {
+    "convert": "fw.Tensor.to",
+    "deep_tree": "list(deep_chain().modules())",
+    "simulated": "{'simulated': True}[str(fw.zeros(1).to('simulated').device)]",
+}
 # String literals and comments, which a rename leaves alone.
 _TEXT = r"""\"{3}[\s\S]*?\"{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*"""
 
@@ -116,9 +120,9 @@ class Adapter(Backend, Spelling):
             ) from None
         has = known.declared(known.EVERYTHING if self.has is None else self.has)
         is_declared = self.has is not None or self.lacks is not None
-        lacks = known.declared(self.lacks or ()) if is_declared else self._missing()
-        if self.has is None and not self.interpreter.exists(self.named(SIMULATED)):
-            lacks |= {"simulated"}
+        lacks = known.declared(self.lacks or ()) if is_declared else self._missing(REQUIRED)
+        if self.has is None:
+            lacks |= self._missing({name: TRIED[name] for name in TRIED.keys() - lacks})
         self.capabilities = has - lacks - ({"metal"} - {self.device})
         known.declared({*self.without, *self.unjudged}, (clause.id for clause in CLAUSES))
         known.declared(self.no_result, OPERATIONS)
@@ -132,9 +136,9 @@ class Adapter(Backend, Spelling):
             return RemoteInterpreter(self.python, self.prelude)
         return Interpreter(self.prelude)
 
-    def _missing(self) -> frozenset[str]:
+    def _missing(self, required: Mapping[str, str]) -> frozenset[str]:
         exists = self.interpreter.exists
-        return frozenset(name for name, what in REQUIRED.items() if not exists(self.named(what)))
+        return frozenset(name for name, what in required.items() if not exists(self.named(what)))
 
     def named(self, source: str) -> str:
         """Vocabulary text, with the package's name for `fw`."""
@@ -174,7 +178,7 @@ class Adapter(Backend, Spelling):
         return " ".join(filter(None, (self.title or self.package, version, f"on {self.device}")))
 
     def line(self, op: Op) -> str:
-        return self.renamed(getattr(self, name_of(op), self.scene)(op))
+        return self.renamed(getattr(self, name_of(op))(op))
 
     def new_tensor(self, op: NewTensor) -> str:
         """Without gradients, there is no flag to pass."""

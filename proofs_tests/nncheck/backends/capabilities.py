@@ -115,12 +115,12 @@ def _form_needs(op: ops.Op) -> set[str]:
             return _given({"assign": op.assign, "mappings": op.wrapped})
         case ops.LoadOwn():
             return {"load-override"}
-        case ops.Type(spelling="legacy") | ops.Convert(spelling="legacy") | ops.TypeName():
+        case ops.Type(spelling="legacy") | ops.TypeName():
             return {"legacy-types"}
         case ops.Type(spelling="legacy-metal"):
             return {"legacy-types", "metal"}
         case ops.Convert(how="type"):
-            return {"type_name"}
+            return {"type_name", *_given({"legacy-types": op.spelling == "legacy"})}
         case ops.Backward() if op.dtype or op.clone:
             return {"convert"}
         case ops.AddHook():
@@ -148,7 +148,7 @@ def _scene_needs(op: scenes.Scene) -> set[str]:
         case scenes.InitAgain() | scenes.ShallowCopy():
             return {"register_buffer", "state_dict", "identity"}
         case scenes.DeepTree():
-            return {op.action, "modules"}
+            return {op.action, "modules", *_given({"float64": op.action == "double"})}
         case scenes.LoadExpanded() | scenes.LoadReport():
             return {"load", "register_buffer", "float64"}
         case scenes.LoadOverBuffer():

@@ -11,19 +11,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 
-def weight(value=1):
+def small_weight(value=1):
     return nn.Parameter(fw.ones(1) * value)
 
 
 def furnished():
-    module = having(nn.Module(), weight=weight(), child=nn.Module())
+    module = having(nn.Module(), weight=small_weight(), child=nn.Module())
     module.register_buffer("table", fw.ones(1))
     return module
 
 
 def before_init(how):
     module = nn.Module.__new__(nn.Module)
-    value = nn.Module() if how in ("child", "add_module") else weight()
+    value = nn.Module() if how in ("child", "add_module") else small_weight()
     if how in ("parameter", "child"):
         module.slot = value
     else:
@@ -37,15 +37,15 @@ def init_again():
     return left, list(module.state_dict())
 
 
-def chain(doubled=False):
-    module = having(nn.Module(), weight=weight())
+def deep_chain(doubled=False):
+    module = having(nn.Module(), weight=small_weight())
     for _ in range(1099):
         module = having(nn.Module(), **dict.fromkeys(["next"] + ["again"] * doubled, module))
     return module
 
 
 def deep_tree(action, doubled):
-    root = chain(doubled)
+    root = deep_chain(doubled)
     if action == "load":
         root.load_state_dict({key: value * 2 for key, value in root.state_dict().items()})
     elif action == "apply":
@@ -95,7 +95,7 @@ def hearing_ctrl_c():
 
 
 def load_in_thread():
-    module = having(nn.Module(), weight=weight())
+    module = having(nn.Module(), weight=small_weight())
     with hearing_ctrl_c(), ThreadPoolExecutor(1) as thread:
         thread.submit(module.load_state_dict, {"weight": fw.ones(1) * 2}).result()
         thread.submit(module.double).result()
@@ -106,7 +106,7 @@ def name_of_extra_state(parameter):
     module = having(Stateful(), _extra=7)
     try:
         register = module.register_parameter if parameter else module.register_buffer
-        register("_extra_state", weight() if parameter else fw.ones(1))
+        register("_extra_state", small_weight() if parameter else fw.ones(1))
         return len(module.state_dict()) == 2
     except (KeyError, RuntimeError, TypeError, ValueError):
         return True
@@ -120,7 +120,7 @@ def cast_trained_buffer():
 
 def load_report(missing, unexpected):
     state = dict.fromkeys(["lost"] * (not missing) + ["stray"] * unexpected, fw.ones(1))
-    text = repr(having(nn.Module(), lost=weight()).load_state_dict(state, strict=False))
+    text = repr(having(nn.Module(), lost=small_weight()).load_state_dict(state, strict=False))
     return [key for key in ("lost", "stray") if key in text] or text
 
 
@@ -162,9 +162,9 @@ def failed_load(thing):
         module = Counting() if thing == "absent state" else having(Counting(), count=1)
         return getattr(fail_to_load(module, _extra_state=2), "count", None)
 
-    module, x = having(nn.Module(), count=1, weight=weight()), weight()
+    module, x = having(nn.Module(), count=1, weight=small_weight()), small_weight()
     y = x * module.weight
-    new = weight(2) if thing == "displaced attribute" else 2
+    new = small_weight(2) if thing == "displaced attribute" else 2
     module.register_load_state_dict_pre_hook(lambda *_: setattr(module, "count", new))
     fail_to_load(module, weight=fw.ones(1) * 2)
     if thing == "weight in a graph":
@@ -173,38 +173,44 @@ def failed_load(thing):
     return module.count if isinstance(module.count, int) else number(module.count)
 
 
-def interrupted(work, calls):
-    """Whether SIGINT was raised, at that call of a function within `work`; and whether it came."""
+def interrupt_at(line, work):
+    """Run `work`, with SIGINT at that line. Gives the lines run, and whether the interrupt came."""
     counter, came = itertools.count(1), []
 
     def count(frame, event, argument):
-        if event == "call" and next(counter) == calls:
+        if event == "line" and next(counter) == line:
             signal.raise_signal(signal.SIGINT)
+        return count
 
     # Python itself drops an exception that lands in a finalizer.
-    dropped, sys.unraisablehook = sys.unraisablehook, came.append
-    try:
-        sys.setprofile(count)
-        contextvars.copy_context().run(work)
-    except KeyboardInterrupt:
-        came.append(True)
-    finally:
-        sys.setprofile(None)
-        sys.unraisablehook = dropped
-    return next(counter) > calls, bool(came)
+    dropped, sys.unraisablehook, tracer = sys.unraisablehook, came.append, sys.gettrace()
+    with hearing_ctrl_c():
+        try:
+            sys.settrace(count)
+            contextvars.copy_context().run(work)
+        except KeyboardInterrupt:
+            came.append(True)
+        finally:
+            sys.settrace(tracer)
+            sys.unraisablehook = dropped
+    return next(counter) - 1, bool(came)
 
 
 def interrupted_load(hooked):
-    state, torn, lost = {"a": fw.ones(1) * 2, "b": fw.ones(1) * 2}, False, False
-    for calls in range(1, 2000):
-        module = having(nn.Module(), a=weight(), b=weight())
+    state, torn, lost = {name: fw.ones(1) * 2 for name in "abcdef"}, False, False
+
+    def attempt(line):
+        module = having(nn.Module(), **{name: small_weight() for name in state})
         if hooked:
             module.register_load_state_dict_pre_hook(lambda *_: None)
-        with hearing_ctrl_c():
-            raised, came = interrupted(partial(module.load_state_dict, state), calls)
-        if not raised:
-            break
-        torn, lost = torn or number(module.a) != number(module.b), lost or not came
+        lines, came = interrupt_at(line, partial(module.load_state_dict, state))
+        return lines, came, {number(getattr(module, name)) for name in state}
+
+    attempt(0)  # a first load may run more lines than the rest
+    total = attempt(0)[0]
+    for line in range(1, total + 1, total // 150 + 1):
+        lines, came, values = attempt(line)
+        torn, lost = torn or len(values) > 1, lost or (lines >= line and not came)
     return torn, lost
 
 
@@ -219,7 +225,7 @@ def hook_mishap(mishap):
         answers = {"other shape": (fw.ones(3),), "number": (3,), "unwanted": (fw.ones(1),)}
         return answers.get(mishap)
 
-    module, x, inside, calls = having(Double(), weight=weight(2)), fw.ones(1), [], []
+    module, x, inside, calls = having(Double(), weight=small_weight(2)), fw.ones(1), [], []
     module.register_full_backward_hook(hook)
     x.requires_grad = mishap != "unwanted"
     y = module(x)
@@ -240,7 +246,7 @@ def call_several(named, inputs_require_grad, answer):
         log.append((list(map(shown, of_input)), list(map(shown, of_output))))
         return {"none": None, "same": of_input, "short": of_input[:1]}[answer]
 
-    module = having(Several(), weight=weight(2))
+    module = having(Several(), weight=small_weight(2))
     module.register_full_backward_hook(hook)
     x, unused = fw.ones(1), fw.ones(2, dtype=fw.float16)
     x.requires_grad = unused.requires_grad = inputs_require_grad
@@ -271,19 +277,19 @@ class Slotted(nn.Module):
     __slots__ = ("number",)
 
 
-class Locked(nn.Module):
+class LockHolder(nn.Module):
     def __getstate__(self):
         return {name: value for name, value in self.__dict__.items() if name != "lock"}
 
 
-class Shared(nn.Module):
+class NeverCopied(nn.Module):
     def __deepcopy__(self, memo):
         return self
 
 
 def copy_subclass(method, say):
-    kinds = {"__slots__": Slotted, "__getstate__": Locked, "__deepcopy__": Shared}
-    child = having(kinds.get(say, nn.Module)(), number=7, weight=weight(), below=nn.Module())
+    kinds = {"__slots__": Slotted, "__getstate__": LockHolder, "__deepcopy__": NeverCopied}
+    child = having(kinds.get(say, nn.Module)(), number=7, weight=small_weight(), below=nn.Module())
     if say != "__slots__":
         (child.below if say == "__deepcopy__" else child).lock = threading.Lock()
     parent = having(nn.Module(), child=child)
@@ -315,7 +321,7 @@ def use_unfilled(made_by, first, in_call):
 
 
 def malformed(call):
-    module, x = having(nn.Module(), weight=weight()), np.ones(2, "float32")
+    module, x = having(nn.Module(), weight=small_weight()), np.ones(2, "float32")
 
     def fill(*rows):
         module.init_weights(init_spec(nn.InitSpec.zeros(), overrides=rows))

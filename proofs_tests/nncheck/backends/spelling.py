@@ -8,9 +8,10 @@ import keyword
 import struct
 
 from nncheck.numbers.describe import number_text
-from nncheck.programs.format import name_of
+from nncheck.programs.format import NAMES, name_of
 from nnspec.conversion import PYTHON_NAMES
 from nnspec.machine import operations as ops
+from nnspec.machine.scenes import Scene
 from nnspec.module.moving import LEGACY_TYPES
 from nnspec.numbers.formats import (
     NAMED,
@@ -353,3 +354,7 @@ class Spelling:
     def read_stream(self, op: ops.ReadStream) -> str:
         given = f"bytes.fromhex({op.hex!r}), {list(op.shapes)}"
         return f"tensors_read({self.package}.files.read_torchlean_stream({given}))"
+
+
+for _kind in Scene.__subclasses__():
+    setattr(Spelling, NAMES[_kind], Spelling.scene)

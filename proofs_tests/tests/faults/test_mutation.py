@@ -43,6 +43,12 @@ def test_only_the_kinds_asked_for_are_left_out_of_a_score():
     assert killed.has_a_wrong_reason
 
 
+def test_the_target_counts_new_wording_as_a_survivor():
+    none = scoring.counted([])
+    assert scoring.meets_target(none | {"killed": 95, "wording": 5, "speed": 9, "equivalent": 9})
+    assert not scoring.meets_target(none | {"killed": 95, "wording": 6})
+
+
 def test_no_survivor_has_two_reasons():
     names = Counter(name for name, _ in listed())
     assert set(names.values()) == {1}

@@ -135,3 +135,16 @@ def test_an_error_that_names_nothing_fails_only_the_clause_about_names(framework
     verdicts = {id: clause["verdict"] for id, clause in clauses.items()}
     assert verdicts == {"load.wrong-shape": "pass", "error.names-key": "fail"}
     assert "mentions(error, " in clauses["error.names-key"]["repro"]
+
+
+def test_a_load_that_can_tear_between_two_lines_is_found(framework, quick):
+    framework("""
+        def load(self, state):
+            pairs = [(getattr(self, key)._layout, value._layout) for key, value in state.items()]
+            for slot, value in pairs:
+                slot[...] = value
+
+        nn.Module.load_state_dict = load
+    """)
+    _, clauses = quick("mine --only load.interrupted")
+    assert clauses["load.interrupted"]["verdict"] == "fail"

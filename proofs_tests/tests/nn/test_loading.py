@@ -254,3 +254,24 @@ def test_a_failed_load_puts_back_the_attributes_that_a_hook_changed(tree):
         module.load_state_dict({"weight": nnimpl.ones(2), "stray": nnimpl.ones(1)})
     assert (module.size, module.note, module.weight.shape) == (1, "plain", (1,))
     assert not hasattr(module, "resized")
+
+
+def test_undoing_a_load_runs_no_delattr_and_keeps_a_new_hook(tree):
+    class Guarded(nn.Module):
+        def __delattr__(self, name):
+            raise AttributeError(name)
+
+        def forward(self):
+            return 1
+
+    child = Guarded()
+    module = tree(weight=nn.Parameter(nnimpl.ones(1)), child=child)
+
+    def meddle(*_):
+        child.flag = True
+        child.register_forward_hook(lambda *_: 2)
+
+    module.register_load_state_dict_pre_hook(meddle)
+    with pytest.raises(RuntimeError, match="stray"):
+        module.load_state_dict({"weight": nnimpl.zeros(1), "stray": nnimpl.ones(1)})
+    assert (module.weight.item(), hasattr(child, "flag"), child()) == (1, False, 2)

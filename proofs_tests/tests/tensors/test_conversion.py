@@ -102,6 +102,7 @@ def test_the_simulated_device_shares_nothing_with_the_cpu_and_trains():
     here = nnimpl.ones(2)
     there = here.to("simulated")
     here.zero_()
+    assert not there.numpy().flags.writeable
     assert (there.device, there.tolist()) == ("simulated", [1, 1])
     with pytest.raises(RuntimeError, match="simulated"):
         here + there

@@ -98,9 +98,9 @@ class FailedLoad(Scene):
 
 
 class InterruptedLoad(Scene):
-    """Load two slots many times over, with SIGINT raised at each call of a function in turn.
+    """Load six slots up to 150 times, with SIGINT at evenly spaced lines of the Python that runs.
 
-    The result is whether a load ever changed one slot only, and whether an interrupt was lost.
+    The result is whether a load ever changed only some, and whether an interrupt was lost.
     """
 
     hooked: bool = False

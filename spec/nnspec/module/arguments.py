@@ -3,7 +3,7 @@
 from nnspec.clauses import Source, clause
 from nnspec.machine.scenes import Malformed
 from nnspec.machine.world import World, rule
-from nnspec.module.messages import NAMES_ARGUMENT, NAMES_ROW
+from nnspec.module.messages import NAMES_ARGUMENT
 from nnspec.module.moving import BAD_FORM
 
 BAD_SPEC = clause(
@@ -18,23 +18,24 @@ BAD_CAST = clause(
     "the input's, or an `out` that cannot take the result as it is.",
 )
 
-# What the error for each call must name.
+# The error for each of these calls names one of these: the option, or either side of the misfit.
 NAMES = {
-    "to with an unknown keyword": (NAMES_ARGUMENT, "colour"),
-    "convert with an unknown keyword": (NAMES_ARGUMENT, "colour"),
-    "init without a spec": (NAMES_ARGUMENT, "int"),
-    "init with a row that is no pair": (NAMES_ROW, "weight"),
-    "init with a row that has no spec": (NAMES_ROW, "weight"),
-    "cast with an unknown rounding": (NAMES_ARGUMENT, "sideways"),
-    "cast with another source": (NAMES_ARGUMENT, "float32"),
-    "cast into a list": (NAMES_ARGUMENT, "list"),
-    "cast into another dtype": (NAMES_ARGUMENT, "int16"),
+    "to with an unknown keyword": ("colour",),
+    "convert with an unknown keyword": ("colour",),
+    "init without a spec": ("int",),
+    "cast with an unknown rounding": ("rounding", "sideways"),
+    "cast with another source": ("source", "bfloat16", "float32"),
+    "cast into a list": ("out", "list"),
+    "cast into another dtype": ("out", "int16"),
+    "cast into another shape": ("out", "shape"),
+    "cast into a read-only array": ("out",),
 }
 
 
 @rule
 def malformed(world: World, op: Malformed) -> None:
-    world.cause(*NAMES.get(op.call, ()))
+    for name in NAMES.get(op.call, ()):
+        world.cause(NAMES_ARGUMENT, name)
     if op.call.startswith(("to", "convert")):
         raise world.refusal(BAD_FORM, "TypeError")
     raise world.refusal(BAD_SPEC if op.call.startswith("init") else BAD_CAST)

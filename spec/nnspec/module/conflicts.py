@@ -83,7 +83,7 @@ def _as_stored(world: World, offer: Offer, words: Words) -> Words:
 
 @rule
 def load_expanded(world: World, op: LoadExpanded) -> object:
-    if op.values == "unequal":
+    if op.values == "unequal" and not world.either():  # unless `expand` copies
         raise world.refusal(EXPANDED)
     world.fire(EXPANDED)
-    return 1, 1
+    return 1, 2 if op.values == "unequal" else 1

@@ -223,6 +223,7 @@ def _checked_rows(world: World, spec: InitSpec, names: list[str]) -> list[Select
 def _fill(
     world: World, slot: Tensor, fill: InitSpec, is_row: bool, who: tuple[object, str]
 ) -> Words:
+    require(slot.dtype != "float8_e8m0fnu", "nothing casts to E8M0")
     count = word_count(slot.dtype, slot.shape)
     if fill.kind != "normal":
         element = _constant(world, fill, slot.dtype)

@@ -84,7 +84,8 @@ def cycle_refusal(world: World, root: Ref, prefix: str = "", *kinds: str) -> Ref
         above = {owners[".".join(steps[:depth])] for depth in range(len(steps))} | {ref}
         for name, child in world.modules[ref].filled(Home.MODULES):
             if child in above:
-                world.cause(NAMES_CYCLE, prefix + join(path, name))
+                for start in ("", prefix):
+                    world.cause(NAMES_CYCLE, start + join(path, name))
     return world.refusal(CYCLE_HAS_NO_KEYS, *kinds)
 
 

@@ -60,8 +60,9 @@ def _extra_states(modules: list[Module], memo: dict[int, Any]) -> Iterator[tuple
 
 def _restore_attributes(records: list[tuple[Module, dict[str, Any]]]) -> None:
     for module, attributes in records:
-        for name in plain_attributes(module).keys() - attributes.keys():
-            delattr(module, name)
+        # Registering a hook is not undone, so the first one is not either.
+        for name in plain_attributes(module).keys() - attributes.keys() - {"_own_hooks"}:
+            del vars(module)[name]
         for name, value in attributes.items():
             evict(module, name)
             vars(module)[name] = value
