@@ -1,5 +1,6 @@
 """Phrases about hooks, calls and lazy layers."""
 
+from functools import partial
 from typing import Any
 
 from nncheck.programs.building import NAMES, Builder
@@ -53,8 +54,10 @@ def _garble(b: Builder) -> None:
     """Alone on its module, where its RuntimeError cannot pass for another hook's."""
     if b.backend.supports("hook-answers"):
         module = b.make("m", ops.NewModule)
-        b.make("h", lambda h: ops.AddHook(module, h, "forward_pre", "garble", with_kwargs=True))
+        garble = partial(ops.AddHook, module, kind="forward_pre", action="garble", with_kwargs=True)
+        hook = b.make("h", garble)
         b.do(ops.Call(module, device=b.device()))
+        b.do(ops.RemoveHook(hook))
 
 
 def load_with_hooks(b: Builder) -> None:
