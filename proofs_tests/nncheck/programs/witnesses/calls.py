@@ -42,7 +42,11 @@ WITNESSES: dict[str, Program] = {
     "call.runs-forward": (CHILD, Call("m0", 3), Call("m0", fail=True)),
     "call.needs-forward": (CallBase(),),
     "hook.handle": (hook("forward"), RemoveHook("h0"), RemoveHook("h0")),
-    "hook.forward-pre": (hook("forward_pre", "replace"), hook("forward_pre", "log", "h1"), CALL),
+    "hook.forward-pre": (
+        hook("forward_pre", "replace"),
+        hook("forward_pre", "replace", "h1"),
+        CALL,
+    ),
     "hook.forward": (hook("forward", "replace"), hook("forward", "log", "h1"), CALL),
     "hook.prepend": (hook("forward"), hook("forward", "log", "h1", prepend=True), CALL),
     "hook.with-kwargs": (

@@ -81,6 +81,8 @@ WITNESSES: dict[str, Program] = {
     "init.whole-constant": (
         *(FAKE, buffer("b", "f7")),
         init(base=InitSpec("constant", whole=2**60 + 2**36 + 1)),
+        *(SetAttr("m0", "a", "f6"), init(base=InitSpec("constant", whole=2**64 + 2**40 + 1))),
+        *(buffer("c", "f1"), init(base=InitSpec("constant", whole=2**64))),
     ),
     "init.without-seed": (
         *(SetAttr("m0", "a", "f3"), init(base=NORMAL, seed=None)),

@@ -49,6 +49,7 @@ INPUTS: dict[str, Any] = {
         NewTensor("t4", "int32", (2,), (2049, 70000)),
         NewTensor("t5", "complex64", (1,), F32),
         NewTensor("t6", "float32", (2, 2), (*F32, 0, 0x40400000)),
+        NewTensor("t7", "float32", (2,), (0x40E00001, 0x41000000)),  # t0, once both are float16
         NewTensor("f0", "float32", (2,), None, True, True),
         NewTensor("f1", "float16", (2,), None),
         NewTensor("f2", "int8", (2,), None),

@@ -47,7 +47,10 @@ WITNESSES: dict[str, Program] = {
     "state.lists-slots": (*TREE, SAVE),
     "state.order": (CHILD, BELOW, INTEGERS, WEIGHT, SAVE),
     "state.skips-non-persistent": (buffer("a", "t0", "m0", False), SetAttr("m0", "a", "t1"), SAVE),
-    "state.skips-empty-slots": (buffer("a", None), SAVE),
+    "state.skips-empty-slots": (
+        *(buffer("a", None), SAVE),
+        *(Register("m0", "register_parameter", "c", None), SECOND, LOAD),
+    ),
     "state.every-name": (WEIGHT, TIE, SAVE),
     "state.detaches": (WEIGHT, SAVE),
     "state.shares-storage": (WEIGHT, SAVE, Write("p0", "t0")),
@@ -93,8 +96,14 @@ WITNESSES: dict[str, Program] = {
         *loading(None, True, a="t0", b="t1"),
     ),
     "load.assign-spares-caller": (WEIGHT, *loading(None, True, a="p2")),
-    "load.keeps-ties": (WEIGHT, TIE, SAVE, Load("m0", "c0", assign=True)),
-    "load.tie-conflict": (WEIGHT, TIE, *loading(a="t0", b="t1")),
+    "load.keeps-ties": (
+        *(WEIGHT, TIE, SAVE, Load("m0", "c0", assign=True)),
+        *(TO_HALF, *loading(None, True, a="t0", b="t7")),
+    ),
+    "load.tie-conflict": (
+        *(WEIGHT, TIE, *loading(a="t0", b="t1")),
+        *(SAVE, SetEntry("c0", "b", "t0"), LOAD),
+    ),
     "load.wrong-shape": (WEIGHT, *loading(False, a="t2")),
     "load.one-element-into-scalar": (SetAttr("m0", "a", "p3"), *loading(a="t2")),
     "load.not-a-tensor": (WEIGHT, *loading(a=7)),
