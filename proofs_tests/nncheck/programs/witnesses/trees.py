@@ -106,7 +106,10 @@ WITNESSES: dict[str, Program] = {
     ),
     "walk.prefix": (*TREE, Walk("m0", "named_parameters", "top")),
     "walk.recurse": (*TREE, Walk("m0", "named_parameters", recurse=False)),
-    "walk.removes-duplicates": (WEIGHT, TIE, Walk("m0", "named_parameters")),
+    "walk.removes-duplicates": (
+        *(WEIGHT, TIE, Walk("m0", "named_parameters")),
+        *(CHILD, SetAttr("m0", "d", "m1"), Walk("m0", "named_children")),
+    ),
     "walk.keeps-duplicates": (WEIGHT, TIE, Walk("m0", "named_parameters", remove_duplicate=False)),
     "walk.memo": (*DEEP, Walk("m0", "named_modules", memo="m1")),
     "walk.ends-on-cycles": (*CYCLE, Walk("m0", "modules"), Eval("m0")),
