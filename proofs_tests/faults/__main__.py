@@ -11,7 +11,7 @@ from faults.catalogue import Fault
 from faults.catalogue import catalogue as all_faults
 from nncheck.errors import CannotRun
 from nncheck.options import JsonFile, Seed
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Only = Annotated[str, typer.Option(help="Only those whose name holds this text.")]
@@ -46,7 +46,7 @@ def catalogue(
     json: JsonFile = None,
 ) -> None:
     """Plant each fault of the catalogue, and run the default check on it."""
-    require_writable(json)
+    require_replaceable(catalogue=json)
     faults = _faults(only)
     catches = measuring.measure(faults, range(seeds))
     for catch in catches:
@@ -67,7 +67,7 @@ def catalogue(
         shortest_last = sorted(catches, key=lambda catch: catch.sizes, reverse=True)
         replaying.record({c.fault: c.finding.program for c in shortest_last if c.finding})
     if json:
-        write_json(json, {"catches": [catch.as_json() for catch in catches]})
+        write_report(json, "catalogue", {"catches": [catch.as_json() for catch in catches]})
     raise typer.Exit(int(any(catch.problem for catch in catches)))
 
 
@@ -83,7 +83,7 @@ def mutants(
     json: JsonFile = None,
 ) -> None:
     """Judge mutmut's mutants of nnimpl by the default check."""
-    require_writable(json)
+    require_replaceable(mutation=json)
     try:
         from faults.mutation import scoring
     except ModuleNotFoundError as error:
@@ -124,7 +124,8 @@ def mutants(
         problems["misses the target"] = ["all"]
     if json:
         rows = list(map(scoring.as_json, outcomes))
-        write_json(json, {"seed": seed, "counts": counts, "problems": problems, "mutants": rows})
+        report = {"seed": seed, "counts": counts, "problems": problems, "mutants": rows}
+        write_report(json, "mutation", report)
     raise typer.Exit(int(any(problems.values())))
 
 

@@ -3,12 +3,13 @@
 import importlib
 import pkgutil
 import sys
+import traceback
 
 import typer
 
 from nncheck import commands
 from nncheck.errors import CannotRun
-from nncheck.reports.terminal import printable
+from nncheck.reports.terminal import prepare_streams, printable
 
 app = typer.Typer(
     help="Test a framework, a model or a checkpoint against the Module specification.",
@@ -26,8 +27,12 @@ for found in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    prepare_streams()
     try:
         app(prog_name="nnspec")
     except (CannotRun, OSError) as error:
         print(f"nnspec: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status for a crash is 1, which would read as findings.
+        traceback.print_exc()
         sys.exit(2)

@@ -5,7 +5,6 @@ pytest loads this in every project of the environment, so the harness is importe
 
 import hashlib
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -66,20 +65,29 @@ def nnspec_clause(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempP
 
 def _run_check(settings: Any, root: Path, cache: Path) -> Any:
     """The report, or why there is none."""
+    from nncheck.errors import CannotRun
+    from nncheck.reports.files import require_replaceable, write_report
     from nncheck.selection import selected
 
+    # The command writes its JSON to our own file, so it cannot guard the user's.
+    reports = {"check": settings.json, "junit": settings.junit, "matrix_page": settings.html}
+    try:
+        placed = {kind: root / name for kind, name in reports.items() if name}
+        require_replaceable(inputs=[settings.known and root / settings.known], **placed)
+    except CannotRun as error:
+        return f"nnspec: {error}"
     path = cache.with_suffix(".report")
     flags = vars(settings) | {"json": path, "only": ",".join(settings.selection) or None}
     backend = flags.pop("backend")
     given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
     command = [sys.executable, "-P", "-c", _MAIN, "check", *given, *filter(None, [backend])]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
-    if settings.json and path.exists():
-        shutil.copyfile(path, root / settings.json)
     output = f"{done.stdout}{done.stderr}"[-4000:]
     if not path.exists():
         return output
     report = json.loads(path.read_bytes())
+    if settings.json:
+        write_report(root / settings.json, "check", report)
     bad = {c["id"] for c in report["clauses"] if c["verdict"] in ("fail", "error")}
     # A failed self-check may be outside the selection, and leaves no verdict to trust.
     is_shown = bad <= {clause.id for clause in selected(settings.selection)}

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import get_args
 
 from nncheck.errors import CannotRun
-from nncheck.reports.files import require_writable
 from nnimpl.files import shards
 from nnimpl.files.writing import FileFormat
 
@@ -28,17 +27,6 @@ class Destination:
         if self.shard_size:
             return shards.files_in(self.path)
         return [self.path] if os.path.lexists(self.path) else []
-
-
-def require_reports(*paths: Path | None) -> None:
-    """A report replaces its file, and `--html *.safetensors` would hand it a checkpoint."""
-    reports = [path for path in paths if path]
-    require_writable(*reports)
-    for path in reports:
-        if path.name.lower().endswith((*_READ_ONLY, ".safetensors", ".tlsf32b", ".index.json")):
-            raise CannotRun(f"{path} is named like a checkpoint; give the report another name")
-    if len({os.path.realpath(path) for path in reports}) < len(reports):
-        raise CannotRun("each report needs a file of its own")
 
 
 def parse_destination(text: str, format: str | None, shard_size: str | None) -> Destination:

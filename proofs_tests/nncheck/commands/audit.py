@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.files import write_json, write_text
+from nncheck.reports.files import require_replaceable, write_report
 
 
 def audit(
@@ -19,20 +19,18 @@ def audit(
 ) -> None:
     """Count the values that a cast would change, turn to zero or overflow."""
     from nncheck.checkpoints.auditing import audit_checkpoint
-    from nncheck.checkpoints.destinations import require_reports
-    from nncheck.checkpoints.locations import opened, require_apart
+    from nncheck.checkpoints.locations import opened
     from nncheck.checkpoints.losses import parse_target, range_of
 
     target = parse_target(to)
     range_of(target)
-    require_reports(json, html)
+    require_replaceable(audit=json, audit_page=html, inputs=[Path(file)])
     with opened(file) as checkpoint:
-        require_apart(checkpoint, json, html)
         report = audit_checkpoint(file, checkpoint, target)
     if json:
-        write_json(json, report.document())
+        write_report(json, "audit", report.document())
     if html:
         from nncheck.checkpoints.page import audit_page
 
-        write_text(html, audit_page(report))
+        write_report(html, "audit_page", audit_page(report))
     print("\n".join(report.lines(top)))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nncheck.options import JsonFile
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import printable
 from nnspec.numbers.rounding import Rounding
 
@@ -28,10 +28,10 @@ def cast(
     from nncheck.numbers.literals import read_word
     from nncheck.numbers.names import real_format
 
-    require_writable(json)
+    require_replaceable(cast=json)
     conversion = Conversion(real_format(source), real_format(target), rounding, saturate)
     report = worked.work_out(conversion, value, *read_word(value, conversion.source))
     for line in worked.lines(conversion, report):
         print(printable(line))
     if json:
-        write_json(json, report)
+        write_report(json, "cast", report)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_writable, write_json, write_text
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import console, printable, progress
 
 
@@ -53,12 +53,19 @@ def check(
     from nncheck.surveying.tables import survey
 
     given = configured(Path(), **flags)
-    require_writable(given.json, given.junit, given.html, write_known)
     target = options.target_for(given.backend, given.device, given.python, given.exec)
     setting = options.setting_for(target, given.profile, given.timeout)
-    earlier = read_known(write_known) if write_known and write_known.exists() else []
     # The first run that writes the file is also the one that the settings already point to.
     is_same = given.known and write_known and given.known.resolve() == write_known.resolve()
+    require_replaceable(
+        check=given.json,
+        junit=given.junit,
+        matrix_page=given.html,
+        known=write_known,
+        inputs=[None if is_same else given.known],
+    )
+    has_earlier = write_known and write_known.is_file() and write_known.stat().st_size
+    earlier = read_known(write_known) if write_known and has_earlier else []
     faults = read_known(given.known) if given.known and not is_same else earlier
     seconds = None if given.duration is None else options.seconds(given.duration)
     with options.executor_for(given.jobs, given.scheduler) as (executor, count):
@@ -78,13 +85,13 @@ def check(
         def save() -> None:
             report = report_json(results)
             if given.json:
-                write_json(given.json, report)
+                write_report(given.json, "check", report)
             if given.junit:
-                write_text(given.junit, junit_xml(report))
+                write_report(given.junit, "junit", junit_xml(report))
             if given.html:
-                write_text(given.html, matrix_page([Column(report, tables)]))
+                write_report(given.html, "matrix_page", matrix_page([Column(report, tables)]))
             if write_known:
-                write_json(write_known, known_document(results, [*earlier, *faults]))
+                write_report(write_known, "known", known_document(results, [*earlier, *faults]))
 
         def on_finding() -> None:
             newest = results.findings[-1]

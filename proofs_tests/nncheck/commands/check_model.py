@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 
 
 def check_model(
@@ -25,10 +25,10 @@ def check_model(
     from nncheck.models import inspect_model
     from nncheck.models.importing import import_callable
 
-    require_writable(json)
+    require_replaceable(check_model=json)
     report = inspect_model(import_callable(factory), import_callable(run) if run else None)
     if json:
-        write_json(json, report.document())
+        write_report(json, "check_model", report.document())
     print(report)
     if not report.sound:
         raise typer.Exit(1)

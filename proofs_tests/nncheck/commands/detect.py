@@ -3,7 +3,7 @@
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import console, printable
 
 
@@ -23,7 +23,7 @@ def detect(
     from nncheck.surveying import choices
     from nnspec.profiles import PROFILES
 
-    require_writable(json)
+    require_replaceable(detect=json)
     setting = options.setting_for(options.target_for(backend, device, python, exec), None, timeout)
     description = introduce(setting).description
     found = choices.detect(setting)
@@ -51,6 +51,6 @@ def detect(
             {"name": one.choice.name, "taken": one.taken, "text": one.text, "detail": one.detail}
             for one in found
         ]
-        head = {"format": "nnspec-detect", "version": 1, "backend": description}
-        write_json(json, head | {"profiles": fitting, "choices": rows})
+        head = {"version": 1, "backend": description}
+        write_report(json, "detect", head | {"profiles": fitting, "choices": rows})
     raise typer.Exit(1 if odd else 0)

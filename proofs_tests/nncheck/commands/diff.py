@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.files import write_json
+from nncheck.reports.files import require_replaceable, write_report
 
 
 def diff(
@@ -18,16 +18,13 @@ def diff(
 ) -> None:
     """Compare keys, shapes, dtypes and bits, and say how B was rounded. Exit 1 if they differ."""
     from nncheck.checkpoints.comparing import compare
-    from nncheck.checkpoints.destinations import require_reports
-    from nncheck.checkpoints.locations import opened, require_apart
+    from nncheck.checkpoints.locations import opened
 
-    require_reports(json)
+    require_replaceable(diff=json, inputs=[Path(a), Path(b)])
     with opened(a) as first, opened(b) as second:
-        require_apart(first, json)
-        require_apart(second, json)
         comparison = compare(first, second)
     if json:
-        write_json(json, comparison.document())
+        write_report(json, "diff", comparison.document())
     print("\n".join(comparison.lines()))
     if any(not (allow_cast and found.correctly_rounded) for found in comparison.differences):
         raise typer.Exit(1)

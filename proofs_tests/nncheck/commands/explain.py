@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import console
 
 
@@ -19,10 +19,10 @@ def explain(
     """Show a clause's rule, source, evidence and witness; with no argument, list every clause."""
     from nncheck.explaining import clause_json, find, print_clause, print_list
 
-    require_writable(json)
+    require_replaceable(explain=json)
     clauses = find(words or [])
     if json:
-        write_json(json, {"clauses": list(map(clause_json, clauses))})
+        write_report(json, "explain", {"clauses": list(map(clause_json, clauses))})
     if len(clauses) == 1:
         print_clause(console(), clauses[0])
     else:

@@ -7,7 +7,7 @@ import typer
 
 from nncheck import options
 from nncheck.errors import CannotRun
-from nncheck.reports.files import require_writable, write_json, write_text
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import console, printable, progress
 
 
@@ -34,7 +34,7 @@ def matrix(
     from nncheck.running.known import read_known
     from nncheck.surveying.tables import survey
 
-    require_writable(html, json)
+    require_replaceable(matrix=json, matrix_page=html)
     if known and not known.is_dir():
         raise CannotRun(f"{known} is no folder: --known takes one that holds BACKEND.json files")
     paths = {name: known / f"{name}.json" for name in backends if known}
@@ -53,10 +53,10 @@ def matrix(
         statuses.append(results.exit_status)
         # After each, so that a backend that does not start loses none before it.
         if html:
-            write_text(html, matrix_page(columns))
+            write_report(html, "matrix_page", matrix_page(columns))
         if json:
             checks = [column.report for column in columns]
-            write_json(json, {"format": "nnspec-matrix", "version": 1, "checks": checks})
+            write_report(json, "matrix", {"version": 1, "checks": checks})
         if results.stopped:
             raise CannotRun(f"the matrix is incomplete: {results.stopped} during {name}")
     raise typer.Exit(1 if 1 in statuses else min(statuses))

@@ -8,7 +8,7 @@ import typer
 
 from nncheck.errors import CannotRun
 from nncheck.options import Jobs, JsonFile, default_jobs
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import printable, progress
 
 UNITS = {"CrossHair": "paths", "Z3": "pairs"}
@@ -31,7 +31,7 @@ def prove(
 
     if record and only:
         raise CannotRun("--record needs a whole run: leave out --only")
-    require_writable(json, evidence.RECORD if record else None)
+    require_replaceable(prove=json, evidence=evidence.RECORD if record else None)
     selection = proving.select([word.strip() for words in only or () for word in words.split(",")])
     with (
         processes(jobs or default_jobs()) as executor,
@@ -67,5 +67,5 @@ def prove(
             "failures": failures,
             "differs_from_record": differing,
         }
-        write_json(json, report)
+        write_report(json, "prove", report)
     raise typer.Exit(1 if failures else 0)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import console, printable
 
 
@@ -26,7 +26,7 @@ def replay(
     from nncheck.running.dispatch import finding_for, introduce, run_batch
     from nncheck.running.jobs import Replay
 
-    require_writable(json)
+    require_replaceable(replay=json, inputs=[file])
     programs = read_programs(file)
     target = options.target_for(backend, device, python, exec)
     setting = options.setting_for(target, profile, timeout)
@@ -43,5 +43,5 @@ def replay(
         findings += found
     if json:
         listed = [{"clause": f.clause.id, **finding_json(f)} for f in findings]
-        write_json(json, {"format": "nnspec-replay", "version": 1, "findings": listed})
+        write_report(json, "replay", {"version": 1, "findings": listed})
     raise typer.Exit(1 if findings else 0)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_writable, write_json
+from nncheck.reports.files import require_replaceable, write_report
 from nncheck.reports.terminal import printable, progress
 from nnspec.numbers.rounding import Rounding
 
@@ -38,7 +38,7 @@ def sweep(
     from nncheck.workers import processes, results_of
 
     chosen = None if profile is None else profile_named(profile)
-    require_writable(json)
+    require_replaceable(sweep=json)
     request = read_request(source, targets, rounding, saturate)
     target = options.target_for(backend, device, python, exec)
     finished = []
@@ -61,5 +61,5 @@ def sweep(
             "sweeps": [sweep_reports.as_json(each) for each in finished],
             "unsupported": [conversion.as_json() for conversion in offer.unsupported],
         }
-        write_json(json, report)
+        write_report(json, "sweep", report)
     raise typer.Exit(1 if any(each.wrong for each in finished) else 0)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import nnspec
-from nncheck.reports.files import write_json
+from nncheck.reports.files import write_report
 from nnspec.clauses import Clause
 
 RECORD = Path(__file__).with_name("evidence.json")
@@ -50,7 +50,8 @@ def spec_digest() -> str:
 
 
 def record(rows: list[Evidence]) -> None:
-    write_json(RECORD, {"version": VERSION, "spec": spec_digest(), "laws": list(map(asdict, rows))})
+    laws = list(map(asdict, rows))
+    write_report(RECORD, "evidence", {"version": VERSION, "spec": spec_digest(), "laws": laws})
     _read.cache_clear()
 
 

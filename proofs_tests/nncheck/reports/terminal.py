@@ -1,12 +1,36 @@
 """Terminal output that every command shares."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+
+class _Output(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def prepare_streams() -> None:
+    """Escape what the terminal cannot encode, and go on when a reader such as `head` leaves.
+
+    Neither may end a run, since the exit status is the verdict.
+    """
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is not None and stream is getattr(sys, f"__{name}__"):
+            output = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+            text = io.TextIOWrapper(
+                output, stream.encoding, "backslashreplace", line_buffering=True
+            )
+            setattr(sys, name, text)
 
 
 def printable(text: str) -> str:
