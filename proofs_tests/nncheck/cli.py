@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import signal
 import sys
 import traceback
 
@@ -28,8 +29,16 @@ for found in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     prepare_streams()
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:  # `nohup` has asked that a hangup be ignored
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="nnspec")
+    except SystemExit as ended:
+        if ended.code != 130:  # what Typer makes of a KeyboardInterrupt
+            raise
+        print("nnspec: stopped before it finished", file=sys.stderr)
+        sys.exit(2)
     except (CannotRun, OSError) as error:
         print(f"nnspec: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nncheck.backends.capabilities import SHOWN_BY, declared, needs
 from nncheck.backends.situations import SITUATIONS
 from nncheck.errors import CannotRun
+from nncheck.errors import Lost as Lost
 from nnspec.clauses import Aspect
 from nnspec.machine.operations import Cast, Op
 from nnspec.machine.outcomes import Step
@@ -25,10 +26,6 @@ WORDS_PER_CAST = 2**16
 
 class Broken(Exception):
     """The backend, or its adapter, could not say what happened. The verdict is `error`."""
-
-
-class Lost(Exception):
-    """The process behind the backend died or stopped making sense. It counts as a crash."""
 
 
 def checked_words(result: object, count: int, dtype: str) -> list[int]:

@@ -26,17 +26,19 @@ def prove(
     ] = False,
 ) -> None:
     """Prove the spec's laws and the cast kernel, and refute a false twin of each."""
+    from nncheck.digest import spec_digest
+    from nncheck.processes.pool import InWorkers, local_executor
     from nncheck.proofs import evidence, proving
-    from nncheck.workers import processes
 
     if record and only:
         raise CannotRun("--record needs a whole run: leave out --only")
     require_replaceable(prove=json, evidence=evidence.RECORD if record else None)
     selection = proving.select([word.strip() for words in only or () for word in words.split(",")])
     with (
-        processes(jobs or default_jobs()) as executor,
+        local_executor(jobs or default_jobs()) as threads,
         progress("Proving", len(selection)) as advance,
     ):
+        executor = InWorkers(threads, proving.PATIENCE_SECONDS)
         rows, proofs = proving.prove(selection, executor, advance)
     failures = [proof.failure for proof in proofs if proof.failure]
     if record and not failures:
@@ -61,7 +63,7 @@ def prove(
     if json:
         report = {
             "version": evidence.VERSION,
-            "spec": evidence.spec_digest(),
+            "spec": spec_digest(),
             "laws": [asdict(row) for row in rows],
             "proofs": [asdict(proof) for proof in proofs],
             "failures": failures,

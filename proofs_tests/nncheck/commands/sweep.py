@@ -31,26 +31,27 @@ def sweep(
     json: options.JsonFile = None,
 ) -> None:
     """Check a cast on every input of up to 32 bits, or on the rounding boundaries for 64."""
-    from nncheck.numbers import sweep_reports, sweeps
-    from nncheck.numbers.sweep_targets import offer_of, read_request
-    from nncheck.running.cluster import cluster
+    from nncheck.processes import worker
+    from nncheck.processes.pool import InWorkers, results_of
     from nncheck.selection import profile_named
-    from nncheck.workers import processes, results_of
+    from nncheck.sweeps import reports
+    from nncheck.sweeps.requests import offer_of, read_request
+    from nncheck.sweeps.sweep import sweep
 
     chosen = None if profile is None else profile_named(profile)
     require_replaceable(sweep=json)
     request = read_request(source, targets, rounding, saturate)
     target = options.target_for(backend, device, python, exec)
     finished = []
-    count = jobs or options.default_jobs()
-    with processes(count) if scheduler is None else cluster(scheduler) as executor:
+    with options.executor_for(jobs, scheduler) as (threads, _):
+        executor = InWorkers(threads, worker.STARTUP_SECONDS)
         [offer] = results_of([partial(offer_of, target, request)], executor)
         rules = chosen or offer.profile
         print(f"{printable(offer.backend)}, profile {rules.name}", flush=True)
         for conversion in offer.supported:
             with progress(str(conversion), 1) as advance:
-                finished.append(sweeps.sweep(target, conversion, rules, executor, seed, advance))
-            print("\n".join(sweep_reports.lines(finished[-1])), flush=True)
+                finished.append(sweep(target, conversion, rules, executor, seed, advance))
+            print("\n".join(reports.lines(finished[-1])), flush=True)
     for conversion in offer.unsupported:
         print(f"UNSUPPORTED  {conversion}")
     if json:
@@ -58,7 +59,7 @@ def sweep(
             "version": 1,
             "backend": offer.backend,
             "profile": rules.name,
-            "sweeps": [sweep_reports.as_json(each) for each in finished],
+            "sweeps": [reports.as_json(each) for each in finished],
             "unsupported": [conversion.as_json() for conversion in offer.unsupported],
         }
         write_report(json, "sweep", report)

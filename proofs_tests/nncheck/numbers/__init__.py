@@ -1,1 +1,1 @@
-"""Casts as the harness sees them: hard inputs, readable words, diagnoses and sweeps."""
+"""Casts as the harness sees them: hard inputs, readable words and diagnoses."""

@@ -1,13 +1,12 @@
 """The evidence that a whole run of `nnspec prove --record` gave. Reading it needs no solver."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
 
-import nnspec
+from nncheck.digest import spec_digest
 from nncheck.reports.files import write_report
 from nnspec.clauses import Clause
 
@@ -39,14 +38,6 @@ class Evidence:
         """The label with its bounds, such as `exhaustive up to modules of three names`."""
         joint = " " if self.label is Label.EXHAUSTIVE else ": "
         return f"{self.label}{joint}{self.bounds}" if self.bounds else str(self.label)
-
-
-def spec_digest() -> str:
-    """Of the spec's source, whatever its line endings."""
-    root = Path(nnspec.__file__).parent
-    files = {path.relative_to(root).as_posix(): path for path in root.rglob("*.py")}
-    sources = {name: path.read_text(encoding="utf-8") for name, path in files.items()}
-    return hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()
 
 
 def record(rows: list[Evidence]) -> None:

@@ -7,14 +7,15 @@ from functools import partial
 
 import nncheck.proofs.laws  # noqa: F401 (registers the laws)
 from nncheck.errors import CannotRun
+from nncheck.processes.pool import results_of
 from nncheck.proofs.evidence import Evidence, Label
 from nncheck.proofs.kernel import Obligation, obligations
 from nncheck.proofs.law import LAWS, Law, Method
 from nncheck.proofs.methods import Attempt, Status, attempt
-from nncheck.workers import results_of
 from nnspec.clauses import REGISTRY
 
 KERNEL = "kernel"
+PATIENCE_SECONDS = 900.0  # for one law
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from concurrent.futures import CancelledError, Executor, Future
 from functools import partial
 from typing import Any, TypeVar
 
+from nncheck.digest import spec_digest
 from nncheck.errors import CannotRun
-from nncheck.proofs.evidence import spec_digest
-from nncheck.running.dispatch import THIS_RUN, close_sandboxes
+from nncheck.processes.pool import THIS_RUN, close_workers
 
 T = TypeVar("T")
 CONNECT_SECONDS = 15
@@ -28,7 +28,7 @@ class Cluster(Executor):
 
 @contextlib.contextmanager
 def cluster(address: str) -> Iterator[Cluster]:
-    """Leaving it cancels the jobs that are left, and ends this run's sandboxes on the workers."""
+    """Leaving it cancels the jobs that are left, and ends the processes that this run started."""
     try:
         from distributed import Client, KilledWorker
         from distributed.comm import parse_address, registry
@@ -53,7 +53,7 @@ def cluster(address: str) -> Iterator[Cluster]:
             if client.status == "running":
                 found.executor.shutdown(wait=False)
                 with contextlib.suppress(OSError):
-                    client.run(close_sandboxes, THIS_RUN, on_error="ignore")
+                    client.run(close_workers, THIS_RUN, on_error="ignore")
 
 
 def _require_workers(client: Any, address: str) -> None:

@@ -7,9 +7,8 @@ from nncheck.judging.findings import write_up
 from nncheck.judging.judge import Judge
 from nncheck.programs.format import Program
 from nncheck.programs.witnesses import witness
-from nncheck.running.dispatch import Setting, ask
+from nncheck.running.dispatch import Crash, Setting, ask
 from nncheck.running.jobs import runnable
-from nncheck.running.sandbox import Crash
 from nnspec.machine.operations import Cast
 from nnspec.profiles import CHOICES, Choice
 

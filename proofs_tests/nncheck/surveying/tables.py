@@ -8,8 +8,7 @@ from nncheck.judging.judge import Judge
 from nncheck.numbers.describe import number_text
 from nncheck.programs.format import Program
 from nncheck.programs.tracing import trace
-from nncheck.running.dispatch import Setting, ask
-from nncheck.running.sandbox import Crash
+from nncheck.running.dispatch import Crash, Setting, ask
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Ref
 from nnspec.numbers.formats import NAMED, coordinate_format

@@ -109,9 +109,7 @@ def test_a_cluster_that_loses_workers_gives_the_local_reports(bricks, nnspec):
 
         ran = nnspec(f"check {bricks} --only mode.eval --duration 0.01s --scheduler {address}")
         assert (ran.status, "1 pass" in ran.out) == (0, True)
-        left = client.run(
-            eval, "len(__import__('sys').modules['nncheck.running.dispatch']._sandboxes)"
-        )
+        left = client.run(eval, "len(__import__('sys').modules['nncheck.processes.pool']._workers)")
         assert list(left.values()) == [0]
 
 

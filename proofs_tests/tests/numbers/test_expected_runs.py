@@ -8,7 +8,7 @@ import pytest
 
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.numbers.conversion import Conversion
-from nncheck.numbers.runs import expected_runs
+from nncheck.sweeps.runs import expected_runs
 from nnspec.numbers.casts import Rounding
 from nnspec.numbers.formats import NAMED, ComplexFormat, parse_format
 

@@ -3,10 +3,10 @@
 import pytest
 
 from nncheck.backends import Target
-from nncheck.numbers import sweep_reports
 from nncheck.numbers.conversion import Conversion
-from nncheck.numbers.sweeps import sweep
-from nncheck.workers import processes
+from nncheck.processes.pool import InWorkers, local_executor
+from nncheck.sweeps import reports
+from nncheck.sweeps.sweep import sweep
 from nnspec.numbers.formats import NAMED
 from nnspec.numbers.rounding import Rounding
 from nnspec.profiles import REFERENCE
@@ -14,7 +14,8 @@ from nnspec.profiles import REFERENCE
 
 @pytest.fixture(scope="module")
 def swept():
-    with processes(2) as executor:
+    with local_executor(2) as threads:
+        executor = InWorkers(threads, 180)
         yield lambda backend, source, target, *options: sweep(
             Target(backend), Conversion(NAMED[source], NAMED[target], *options), REFERENCE, executor
         )
@@ -34,14 +35,14 @@ def test_every_float32_input_is_right(swept, backend, target):
 )
 def test_pytorch_is_caught_rounding_twice(swept, source, target, smallest):
     found = swept("torch", source, target)
-    report = sweep_reports.as_json(found)
+    report = reports.as_json(found)
     assert (report["verdict"], report["coverage"]) == ("fail", "every-boundary")
     assert (report["smallest"]["input"], report["smallest"]["clause"]) == (
         smallest,
         "cast.rounds-once",
     )
     assert list(found.patterns) == ["rounds twice, through float32"]
-    assert "pattern: rounds twice, through float32" in sweep_reports.lines(found)[-1]
+    assert "pattern: rounds twice, through float32" in reports.lines(found)[-1]
 
 
 @pytest.mark.parametrize("rounding", Rounding)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import nnimpl
-from nncheck import workers
 from nncheck.errors import CannotRun
 from nncheck.numbers.boundaries import all_boundary_words
 from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.diagnose import diagnose
-from nncheck.numbers.sweeps import Coverage, sweep
+from nncheck.processes import worker
+from nncheck.sweeps.sweep import Coverage, sweep
 from nnspec.numbers.casts import Rounding
 from nnspec.numbers.formats import NAMED
 from nnspec.profiles import REFERENCE, TORCH
@@ -104,7 +104,7 @@ def test_a_wide_source_is_tried_once_on_each_boundary():
 
 
 def test_a_sample_of_boundaries_finds_a_detour_through_float64(monkeypatch):
-    monkeypatch.setattr("nncheck.numbers.sweeps.THRESHOLDS_PER_JOB", 200)
+    monkeypatch.setattr("nncheck.sweeps.sweep.THRESHOLDS_PER_JOB", 200)
 
     def detour(words):
         return words.view(np.int64).astype(np.float64).astype(np.float32).view(np.uint32)
@@ -144,11 +144,13 @@ class Hangs(MlDtypes):
 """
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("Crashes", "crashed"), ("Hangs", "seconds")])
+@pytest.mark.parametrize(
+    ("kind", "cause"), [("Crashes", "crashes: exit status 0"), ("Hangs", "hangs")]
+)
 def test_a_crash_or_a_hang_is_an_error(nnspec, tmp_path, monkeypatch, kind, cause):
     (tmp_path / "doomed.py").write_text(DOOMED)
     if kind == "Hangs":
-        monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.5)
+        monkeypatch.setattr(worker, "STARTUP_SECONDS", 0.5)
     status, out, text = nnspec(
         "sweep", f"doomed:{kind}", "--from", "half", "--to", "bf16", "--jobs", 1
     )

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from host_shaders import HostShaders
 
-from nncheck.numbers import conversion, sweeps
+from nncheck.numbers import conversion
+from nncheck.sweeps.sweep import sweep
 from nnimpl.numbers import get_num_threads
 from nnimpl.numbers.formats import FORMATS, FloatFormat
 from nnimpl.numbers.kernel import Conversion
@@ -32,7 +33,7 @@ def main(targets):
         built = HostShaders(conversions, folder, FLAGS)
         for name in targets:
             start, asked = time.monotonic(), conversion.Conversion(NAMED["float32"], NAMED[name])
-            found = sweeps.sweep(built, asked, REFERENCE, pool)
+            found = sweep(built, asked, REFERENCE, pool)
             print(
                 f"{asked}: {found.wrong:,} wrong of {found.tried:,}, "
                 f"{found.unspecified:,} unspecified, {time.monotonic() - start:.0f} s",

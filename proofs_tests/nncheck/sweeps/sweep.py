@@ -17,8 +17,9 @@ from nncheck.errors import CannotRun
 from nncheck.numbers import boundaries
 from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.diagnose import patterns
-from nncheck.numbers.runs import Words, expected_runs, word_type
-from nncheck.workers import results_of
+from nncheck.processes import heartbeat
+from nncheck.processes.pool import results_of
+from nncheck.sweeps.runs import Words, expected_runs, word_type
 from nnspec.numbers.formats import FloatFormat, IntFormat, RealFormat, format_name
 from nnspec.numbers.words import Loose, Word, is_nan, matches
 from nnspec.profiles import Profile
@@ -218,6 +219,7 @@ def _sizes(words: Words, format: RealFormat) -> Words:
 
 def _backend_results(job: Job, inputs: Words) -> Words:
     conversion = job.conversion
+    heartbeat.own.beat()
     try:
         backend = started(job.backend)
         results = backend.cast_array(inputs, *conversion.names, job.asks_to_saturate)

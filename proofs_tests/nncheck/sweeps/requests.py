@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nncheck.backends import Target
-from nncheck.backends.base import Lost
-from nncheck.errors import CannotRun
+from nncheck.errors import CannotRun, Lost
 from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.names import real_format
-from nncheck.numbers.sweeps import started
+from nncheck.sweeps.sweep import started
 from nnspec.numbers.formats import (
     NAMED,
     BoolFormat,

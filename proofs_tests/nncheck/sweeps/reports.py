@@ -1,7 +1,7 @@
 """A finished sweep, as JSON and as text."""
 
 from nncheck.numbers.describe import describe, hex_word
-from nncheck.numbers.sweeps import Coverage, Sweep
+from nncheck.sweeps.sweep import Coverage, Sweep
 from nnspec.numbers.words import Loose
 
 

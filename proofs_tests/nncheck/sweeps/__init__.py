@@ -1,0 +1,1 @@
+"""`nnspec sweep`: one cast of a backend, on every input or every boundary."""

@@ -1,0 +1,36 @@
+"""A worker's crash or hang is named, with the step that was running."""
+
+from functools import partial
+
+import pytest
+
+from nncheck.processes.worker import Crash, Worker
+
+START = "import os, time\nfrom nncheck.processes.heartbeat import own\nown.announce((7, 8, 9))\n"
+
+
+@pytest.fixture
+def run():
+    worker = Worker()
+    worker.call(int, 60)
+    yield lambda code, *limits: worker.call(partial(exec, START + code, {}), *limits)
+    worker.close()
+
+
+def test_a_crash_is_noticed_though_a_fork_keeps_the_pipe_open(run):
+    with pytest.raises(Crash) as crash:
+        run("own.beat(1); os._exit(3) if os.fork() else time.sleep(600)", 60)
+    assert (crash.value.cause, crash.value.program) == ("crashes: exit status 3", (7, 8))
+
+
+def test_patience_counts_from_the_last_beat(run):
+    run("for _ in range(15): own.beat(); time.sleep(0.1)", 1)
+    with pytest.raises(Crash, match=r"hangs.*last output was: stuck"):
+        run("print('stuck', flush=True); time.sleep(600)", 1)
+
+
+def test_time_between_steps_need_not_count(run):
+    run("own.beat(); time.sleep(1)", 0.3, True)
+    with pytest.raises(Crash) as crash:
+        run("own.beat(0); time.sleep(600)", 0.3, True)
+    assert crash.value.program == (7,)
