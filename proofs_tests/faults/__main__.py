@@ -76,61 +76,23 @@ def mutants(
     seed: Seed = 0,
     only: Only = "",
     sample: Annotated[int | None, typer.Option(min=1, help="This many, drawn by seed.")] = None,
-    thorough: Annotated[bool, typer.Option(help="Run known survivors in full too.")] = False,
-    confirm: Annotated[
-        int, typer.Option(min=0, help="Run the real command on this many killed and surviving.")
-    ] = 0,
-    json: JsonFile = None,
 ) -> None:
-    """Judge mutmut's mutants of nnimpl by the default check."""
-    require_replaceable(mutation=json)
+    """List the mutants of nnimpl that the default check does not notice, each with its diff."""
     try:
-        from faults.mutation import scoring
+        from faults.mutation.mutants import files_in_scope, mutants_of
     except ModuleNotFoundError as error:
         raise CannotRun(f"cannot import {error.name}: install the `mutation` extra") from None
-    from faults.mutation.mutants import files_in_scope, mutants_of
-    from faults.mutation.reasons import listed
+    from faults.mutation.runner import survivors
 
-    every = [mutant for file in files_in_scope() for mutant in mutants_of(file)]
-    chosen, reasons = [mutant for mutant in every if only in mutant.name], dict(listed())
+    chosen = [m for file in files_in_scope() for m in mutants_of(file) if only in m.name]
     if not chosen:
-        raise CannotRun(f"no mutant's name holds {only!r}")
+        raise CannotRun(f"no mutant's file or function holds {only!r}")
     if sample and sample < len(chosen):
-        chosen = Random(seed).sample(chosen, sample)
-    outcomes = scoring.judged(chosen, reasons, seed, thorough)
-    problems = {
-        "survives, and has no reason": [
-            o.mutant.name for o in outcomes if o.column == scoring.UNREVIEWED
-        ],
-        "is killed, but has a reason": [o.mutant.name for o in outcomes if o.has_a_wrong_reason],
-        "has a reason, but is no mutant": sorted(reasons.keys() - {m.name for m in every}),
-        "the real command disagrees": [
-            o.mutant.name for o in scoring.disagreements(outcomes, seed, confirm)
-        ],
-    }
-    for problem, names in problems.items():
-        for name in names:
-            print(f"{problem}: {name}")
-
-    _print_row("", *scoring.COLUMNS)
-    for file in sorted({mutant.file for mutant in chosen}):
-        _print_row(file, *scoring.counted(o for o in outcomes if o.mutant.file == file).values())
-    counts = scoring.counted(outcomes)
-    _print_row(f"{len(chosen):,} of {len(every):,} mutants", *counts.values())
-    for title, left_out in scoring.SCORES.items():
-        print(f"killed, of {title}: {_share(*scoring.score(counts, *left_out))}")
-    if len(chosen) == len(every) and not scoring.meets_target(counts):
-        print(f"the first of these misses {scoring.TARGET:.0%}")
-        problems["misses the target"] = ["all"]
-    if json:
-        rows = list(map(scoring.as_json, outcomes))
-        report = {"seed": seed, "counts": counts, "problems": problems, "mutants": rows}
-        write_report(json, "mutation", report)
-    raise typer.Exit(int(any(problems.values())))
-
-
-def _print_row(title: str, *cells: object) -> None:
-    print(f"{title:34}", *(f"{cell!s:>11}" for cell in cells))
+        chosen = [chosen[at] for at in sorted(Random(seed).sample(range(len(chosen)), sample))]
+    found = survivors(chosen, seed)
+    for mutant in found:
+        print(f"{mutant.name}\n{mutant.diff}\n")
+    print(f"{len(found):,} of {len(chosen):,} mutants survive")
 
 
 if __name__ == "__main__":

@@ -3,11 +3,10 @@
 mutmut's own runner leaves out `__setattr__` and decorated functions. Here every function counts.
 """
 
+import difflib
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import libcst as cst
@@ -25,13 +24,12 @@ SCOPE = (
     "nnimpl/tensors/conversion.py",
     "nnimpl/tensors/slots.py",
 )
-CONTEXT = 6  # tokens on each side of a change, in a mutant's name
 
 
 @dataclass(frozen=True)
 class Mutant:
-    name: str  # holds no line number, so it outlasts edits elsewhere in the file
     file: str
+    function: str
     lines: range  # one of these runs whenever the change can matter
     span: tuple[int, int]
     text: str
@@ -40,6 +38,15 @@ class Mutant:
     def change(self) -> Change:
         source = sources()[self.file]
         return Change(self.file, source[: self.span[0]] + self.text + source[self.span[1] :])
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}:{self.lines[0]} {self.function}"
+
+    @property
+    def diff(self) -> str:
+        before, after = (text.splitlines() for text in (sources()[self.file], self.change.source))
+        return "\n".join(list(difflib.unified_diff(before, after, n=1, lineterm=""))[3:])
 
 
 def files_in_scope() -> list[str]:
@@ -51,7 +58,6 @@ def mutants_of(file: str) -> Iterator[Mutant]:
     wrapper = MetadataWrapper(cst.parse_module(source))
     places: Any = wrapper.resolve(PositionProvider)
     starts = [0, 0, *(match.end() for match in re.finditer("\n", source))]
-    names = Counter[str]()
     for node, above in _mutable(wrapper.module, ()):
         chain = (*above, node)
         # The outermost statement or expression on one logical line is printed anew.
@@ -72,10 +78,7 @@ def mutants_of(file: str) -> Iterator[Mutant]:
             for mutated in operator(node) if isinstance(node, kind) else ():
                 changed: Any = mutated if host is node else host.deep_replace(node, mutated)
                 text = wrapper.module.code_for_node(changed)
-                edit = _edit(wrapper.module.code_for_node(host), text)
-                name = f"{file.removeprefix('nnimpl/')} {function}: {edit}"
-                names[name] += 1
-                yield Mutant(name + f" #{names[name]}" * (names[name] > 1), file, lines, span, text)
+                yield Mutant(file, function, lines, span, text)
 
 
 def _is_printed_whole(node: cst.CSTNode) -> bool:
@@ -93,21 +96,3 @@ def _mutable(
     yield node, above
     for child in node.children:
         yield from _mutable(child, (*above, node))
-
-
-def _edit(before: str, after: str) -> str:
-    """Such as `name «not => » in home`."""
-    old, new = (re.findall(r" ?(?:\w+|\S)", " ".join(text.split())) for text in (before, after))
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
-    gone, come = (_short("".join(t[head : len(t) - tail]).strip()) for t in (old, new))
-    left, right = old[max(head - CONTEXT, 0) : head], old[len(old) - tail :][:CONTEXT]
-    return f"{''.join(left)} «{gone} => {come}»{''.join(right)}".strip()
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, one, other))))
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 50 else f"{text[:30]}...{text[-15:]}"

@@ -26,7 +26,6 @@ _UNMARKED_KEYS = {
     "diff": {"version", "identical", "differences", "notes"},
     "prove": {"version", "spec", "laws", "proofs", "failures", "differs_from_record"},
     "evidence": {"version", "spec", "laws"},
-    "mutation": {"seed", "counts", "problems", "mutants"},
     "sweep": {"version", "backend", "profile", "sweeps", "unsupported"},
 }
 _UNMARKED_STARTS = {

@@ -1,12 +1,14 @@
-"""Judging mutants by the default check's programs, without running those that cannot matter."""
+"""Running the default check's programs on mutants, without those that cannot matter."""
 
 import os
+import signal
 import sys
 import threading
 import warnings
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from random import Random
 from types import FrameType
 from typing import Any
@@ -16,15 +18,15 @@ from faults.mutation.mutants import Mutant, files_in_scope
 from faults.planting import Died, in_child, path_of, watchdog
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
+from nncheck.reports.terminal import progress
 from nncheck.running.jobs import Batch
-from nnspec.machine.scenes import InterruptedLoad
 from nnspec.profiles import REFERENCE
 
 Line = tuple[str, int]
 AT_IMPORT = -1
 
 
-class Trial:
+class Runner:
     """The check's programs, and the lines of nnimpl that each of them runs."""
 
     def __init__(self, searches: Iterable[Batch]) -> None:
@@ -36,12 +38,6 @@ class Trial:
         if isinstance(reached, Died | str):
             raise CannotRun(f"nnimpl fails the check with no mutant: {reached}")
         self.reached = reached
-        # This scene sets a tracer of its own, which hides its lines from ours.
-        self.untraced = {
-            number
-            for number, trace in enumerate(self.traces)
-            if any(isinstance(op, InterruptedLoad) for op in trace.program)
-        }
         self._sound: set[int] = set()
 
     def _lines_reached(self) -> dict[Line, set[int]] | str:
@@ -70,16 +66,15 @@ class Trial:
 
     def reaching(self, mutant: Mutant) -> list[int]:
         found = set[int]().union(*(self.reached.get((mutant.file, n), ()) for n in mutant.lines))
-        if mutant.file.startswith("nnimpl/nn/state/"):
-            found |= self.untraced
-        return list(range(len(self.traces))) if AT_IMPORT in found else sorted(found)
+        if AT_IMPORT in found:
+            return list(range(len(self.traces)))
+        # A directed program may set a tracer of its own, which hides its lines from ours.
+        return sorted(found) + [number for number in range(self.directed) if number not in found]
 
-    def killer(self, mutant: Mutant, most_drawn: int | None = None) -> str | None:
+    def killer(self, mutant: Mutant) -> str | None:
         """The clause of the first divergence, or how the backend broke; None for a survivor."""
         numbers = self.reaching(mutant)
-        if most_drawn is not None:
-            del numbers[bisect_left(numbers, self.directed) + most_drawn :]
-        outcome = in_child(mutant.change, lambda: self._first_wrong(numbers)) if numbers else None
+        outcome = in_child(mutant.change, lambda: self._first_wrong(numbers))
         if outcome is None or isinstance(outcome, Died):
             return outcome.cause if outcome else None
         number, clause = outcome
@@ -104,3 +99,25 @@ class Trial:
             if found := judge.run(self.traces[number]):
                 return number, found[0].clause.id
         return None
+
+
+_runner: Runner  # made once, and inherited by each forked worker
+
+
+def _survives(mutant: Mutant) -> bool:
+    return _runner.killer(mutant) is None
+
+
+def survivors(mutants: list[Mutant], seed: int) -> list[Mutant]:
+    global _runner
+    # A shell's background job ignores Ctrl-C, and nnimpl then skips the lines that defer it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _runner, found = Runner(suite.searches(seed)), []
+    with ProcessPoolExecutor(mp_context=get_context("fork")) as workers:
+        results = workers.map(_survives, mutants)  # forks before the progress bar starts a thread
+        with progress("mutants", len(mutants)) as advance:
+            for mutant, survives in zip(mutants, results, strict=True):
+                if survives:
+                    found.append(mutant)
+                advance(1)
+    return found
