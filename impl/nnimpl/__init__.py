@@ -4,32 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from nnimpl.numbers import FloatFormat, cast, encodings, get_num_threads, set_num_threads
-from nnimpl.numbers.dtypes import (
-    DType,
-    bfloat16,
-    bool_,
-    complex64,
-    complex128,
-    float4_e2m1fn,
-    float6_e2m3fn,
-    float6_e3m2fn,
-    float8_e4m3fn,
-    float8_e4m3fnuz,
-    float8_e5m2,
-    float8_e5m2fnuz,
-    float8_e8m0fnu,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from nnimpl.numbers.dtypes import DTYPES, DType, bool_, float16, float32, float64, int64
 from nnimpl.tensors import FakeTensor, Tensor
 from nnimpl.tensors.autograd import enable_grad, is_grad_enabled, no_grad
 from nnimpl.tensors.creation import (
@@ -56,7 +31,9 @@ from nnimpl.tensors.randomness import manual_seed
 if TYPE_CHECKING:
     from nnimpl import nn, optim
     from nnimpl.files import load, save
+    from nnimpl.numbers.dtypes import *  # noqa: F403
 
+globals().update(DTYPES)
 dtype = DType
 # PyTorch's short names stay out of __all__, since a star import would hide Python's own.
 half, float, double, long, bool = float16, float32, float64, int64, bool_
@@ -68,11 +45,8 @@ __all__ = [
     "Tensor",
     "arange",
     "argmax",
-    "bfloat16",
     "cast",
     "cat",
-    "complex64",
-    "complex128",
     "device",
     "dtype",
     "empty",
@@ -81,24 +55,9 @@ __all__ = [
     "equal",
     "exp",
     "flatten",
-    "float4_e2m1fn",
-    "float6_e2m3fn",
-    "float6_e3m2fn",
-    "float8_e4m3fn",
-    "float8_e4m3fnuz",
-    "float8_e5m2",
-    "float8_e5m2fnuz",
-    "float8_e8m0fnu",
-    "float16",
-    "float32",
-    "float64",
     "from_numpy",
     "full",
     "get_num_threads",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
     "is_grad_enabled",
     "load",
     "log",
@@ -121,13 +80,10 @@ __all__ = [
     "stack",
     "tanh",
     "tensor",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
     "zeros",
     "zeros_like",
 ]
+__all__ += [name for name in DTYPES if name != "bool"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,7 @@ from typing import Any
 import mlx.core as mx
 
 from nnimpl.numbers import dtypes
-from nnimpl.numbers.dtypes import DType
-from nnimpl.numbers.formats import as_format
+from nnimpl.numbers.dtypes import DType, as_format
 from nnimpl.numbers.kernel import Conversion
 from nnimpl.numbers.words import Primitive
 from nnimpl.tensors.devices import Array

@@ -5,7 +5,8 @@ A shader uses integers only, because Apple GPUs flush float subnormals to zero.
 
 from typing import NamedTuple
 
-from nnimpl.numbers.formats import FORMATS, FloatFormat, Format
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import FloatFormat, Format
 from nnimpl.numbers.kernel import Conversion
 from nnimpl.numbers.words import Primitive, Printer
 

@@ -11,8 +11,8 @@ import numpy as np
 import numpy.typing as npt
 
 from nnimpl.numbers import FloatFormat, encodings
-from nnimpl.numbers.dtypes import DTYPES, DType, float32, float64
-from nnimpl.numbers.formats import FORMATS, as_format, word_dtype
+from nnimpl.numbers.dtypes import DTYPES, FORMATS, DType, as_format, float32, float64
+from nnimpl.numbers.formats import word_dtype
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nnimpl.numbers.dtypes import DTYPES, as_dtype
-from nnimpl.numbers.formats import FORMATS, Format, as_format, checked_words, word_dtype
+from nnimpl.numbers.dtypes import DTYPES, FORMATS, as_dtype, as_format
+from nnimpl.numbers.formats import Format, checked_words, word_dtype
 from nnimpl.numbers.kernel import Conversion
 from nnimpl.numbers.machines import arrays, integers
 
 _TINY = 24
 _LARGE = 1 << 16
-_COORDINATES = {"complex64": "float32", "complex128": "float64"}
 
 
 class _Element:
@@ -26,7 +25,7 @@ class _Element:
             self.stored = word_dtype(self.format.width)
         else:
             dtype = as_dtype(spelling)
-            self.format = FORMATS[_COORDINATES.get(dtype.name, dtype.name)]
+            self.format = dtype.format
             self.stored, self.is_pair = dtype.numpy, dtype.is_complex
         self.word = word_dtype(self.format.width)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nnimpl.numbers.formats import MAX_WIDTH, FloatFormat, as_format, checked_words, word_dtype
+from nnimpl.numbers.dtypes import as_format
+from nnimpl.numbers.formats import MAX_WIDTH, FloatFormat, checked_words, word_dtype
 
 _NATIVE_TAGS = {"float64": "torchlean_state_bits_v1", "float32": "torchlean_state_float32_bits_v1"}
 _COMPLEX_PREFIX = "torchlean_state_complex_v1("

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from nnimpl.numbers.dtypes import as_dtype
-
 ENCODINGS = ("ieee", "finite-max-nan", "finite-unsigned-zero", "finite")
 MAX_WIDTH = 64
 
@@ -96,38 +94,6 @@ def _within(what: str, value: object, low: int, high: int, why: str = "") -> int
     if not low <= value <= high:
         raise ValueError(f"{what} must be from {low} to {high}{why}, not {value}")
     return int(value)
-
-
-FORMATS: dict[str, Format] = {
-    "float64": FloatFormat(11, 52),
-    "float32": FloatFormat(8, 23),
-    "tf32": FloatFormat(8, 10),
-    "float16": FloatFormat(5, 10),
-    "bfloat16": FloatFormat(8, 7),
-    "float8_e4m3fn": FloatFormat(4, 3, encoding="finite-max-nan"),
-    "float8_e5m2": FloatFormat(5, 2),
-    "float8_e4m3fnuz": FloatFormat(4, 3, encoding="finite-unsigned-zero"),
-    "float8_e5m2fnuz": FloatFormat(5, 2, encoding="finite-unsigned-zero"),
-    "float8_e8m0fnu": ScaleFormat(),
-    "float6_e2m3fn": FloatFormat(2, 3, encoding="finite"),
-    "float6_e3m2fn": FloatFormat(3, 2, encoding="finite"),
-    "float4_e2m1fn": FloatFormat(2, 1, encoding="finite"),
-    **{f"int{width}": IntegerFormat(width, signed=True) for width in (8, 16, 32, 64)},
-    **{f"uint{width}": IntegerFormat(width, signed=False) for width in (8, 16, 32, 64)},
-    "bool": BoolFormat(),
-}
-
-
-def as_format(spelling: object) -> Format:
-    """The real format that a format, a name or any spelling of a dtype stands for."""
-    if isinstance(spelling, Format):
-        return spelling
-    name = (
-        spelling if isinstance(spelling, str) and spelling in FORMATS else as_dtype(spelling).name
-    )
-    if name not in FORMATS:
-        raise TypeError(f"{name} is a pair of words, not a real format")
-    return FORMATS[name]
 
 
 def word_dtype(width: int) -> np.dtype[Any]:

@@ -20,8 +20,8 @@ from nnimpl.files.checkpoint import (
     widened,
 )
 from nnimpl.numbers import FloatFormat, cast, encodings
-from nnimpl.numbers.dtypes import DTYPES, DType, float8_e8m0fnu
-from nnimpl.numbers.formats import as_format, word_dtype
+from nnimpl.numbers.dtypes import DTYPES, DType, as_format, float8_e8m0fnu
+from nnimpl.numbers.formats import word_dtype
 from nnspec.numbers import formats
 
 TAG_PREFIX = "torchlean_"

@@ -10,8 +10,15 @@ import numpy as np
 from nncheck.checkpoints.losses import range_of, recast
 from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, storage_of, widened
 from nnimpl.numbers import FloatFormat
-from nnimpl.numbers.dtypes import DType, bfloat16, float8_e8m0fnu, float16, float32, float64
-from nnimpl.numbers.formats import as_format
+from nnimpl.numbers.dtypes import (
+    DType,
+    as_format,
+    bfloat16,
+    float8_e8m0fnu,
+    float16,
+    float32,
+    float64,
+)
 
 CORRECT = "correctly rounded"
 _MODES = {

@@ -20,14 +20,14 @@ def shader(
 ) -> None:
     """Print the integer-only Metal shader for one cast, as mx.fast.metal_kernel takes it."""
     from nncheck.numbers.names import real_format
-    from nnimpl.numbers import formats
+    from nnimpl.numbers import dtypes, formats
     from nnimpl.numbers.kernel import Conversion
     from nnmetal.shaders import TYPES, shader_for
 
     def implemented(text: str) -> formats.Format:
         found = real_format(text)
         if not isinstance(found, FloatFormat):
-            return formats.FORMATS[format_name(found)]
+            return dtypes.FORMATS[format_name(found)]
         if found.width > formats.MAX_WIDTH:
             raise CannotRun(f"{text} is {found.width} bits wide; shaders stop at 64")
         fields = found.exponent_bits, found.fraction_bits, found.bias

@@ -21,12 +21,8 @@ _NICKNAMES = {
     "cfloat": "complex64",
     "cdouble": "complex128",
     "float4": "float4_e2m1fn",
-    "float8_e4m3": "float8_e4m3fn",
-    "float8_e8m0": "float8_e8m0fnu",
-    "float6_e2m3": "float6_e2m3fn",
-    "float6_e3m2": "float6_e3m2fn",
-    "float4_e2m1": "float4_e2m1fn",
 }
+_NICKNAMES |= {re.sub("fnu?$", "", name): name for name in NAMED if name.endswith(("fn", "fnu"))}
 _NICKNAMES |= {
     name.partition("_")[2]: _NICKNAMES.get(name, name)
     for name in (*NAMED, *_NICKNAMES)

@@ -1,11 +1,21 @@
 import numpy as np
 import pytest
 
+import nnimpl
 from nnimpl.numbers import FloatFormat, encodings
-from nnimpl.numbers.formats import FORMATS
+from nnimpl.numbers.dtypes import DTYPES, FORMATS
+from nnspec.numbers.formats import NAMED
 
 FLOAT32, HALF = encodings.native("float32"), encodings.configured("float16")
 PAIRS = encodings.complex_of(FLOAT32)
+
+
+def test_nnimpl_has_the_spec_s_dtypes_and_exports_each():
+    assert DTYPES.keys() | FORMATS.keys() == NAMED.keys() - {"float128"}
+    assert DTYPES.keys() - set(nnimpl.__all__) == {"bool"}
+    for name, dtype in DTYPES.items():
+        assert getattr(nnimpl, name) is dtype
+        assert (dtype.itemsize, dtype.is_floating_point) == (dtype.numpy.itemsize, "float" in name)
 
 
 def test_the_usual_bias_is_one_more_without_a_negative_zero():

@@ -11,7 +11,8 @@ from nncheck.proofs.kernel import Obligation, obligation, obligations
 from nncheck.proofs.kernel.bitvectors import BitVectors
 from nncheck.proofs.kernel.statements import is_right
 from nnimpl.numbers import kernel
-from nnimpl.numbers.formats import FORMATS, FloatFormat
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import FloatFormat
 from nnimpl.numbers.kernel import ROUNDINGS, Conversion
 
 BY_NAME = {each.name: each for each in obligations()}

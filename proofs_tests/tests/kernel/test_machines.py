@@ -8,7 +8,8 @@ import pytest
 import z3
 
 from nncheck.proofs.kernel.bitvectors import BitVectors
-from nnimpl.numbers.formats import FORMATS, word_dtype
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import word_dtype
 from nnimpl.numbers.kernel import Conversion
 from nnimpl.numbers.machines import arrays, integers, vectors
 from nnimpl.numbers.words import Primitive, Program, Step, record, where

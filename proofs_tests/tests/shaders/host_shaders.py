@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nnimpl.numbers.formats import as_format, word_dtype
+from nnimpl.numbers.dtypes import as_format
+from nnimpl.numbers.formats import word_dtype
 from nnimpl.numbers.kernel import Conversion
 from nnmetal.shaders import TYPES, shader_for
 

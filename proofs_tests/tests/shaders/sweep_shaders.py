@@ -14,7 +14,8 @@ from host_shaders import HostShaders
 from nncheck.numbers import conversion
 from nncheck.sweeps.sweep import sweep
 from nnimpl.numbers import get_num_threads
-from nnimpl.numbers.formats import FORMATS, FloatFormat
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import FloatFormat
 from nnimpl.numbers.kernel import Conversion
 from nnspec.numbers.formats import NAMED
 from nnspec.profiles import REFERENCE

@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 
 from nncheck.cli import app
 from nncheck.errors import CannotRun
-from nnimpl.numbers.formats import FORMATS, FloatFormat
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import FloatFormat
 from nnimpl.numbers.kernel import Conversion
 from nnmetal.shaders import shader_for
 

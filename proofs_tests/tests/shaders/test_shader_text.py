@@ -11,7 +11,8 @@ import pytest
 
 from nncheck.numbers import conversion
 from nncheck.numbers.boundaries import all_boundary_words, boundary_words
-from nnimpl.numbers.formats import FORMATS, FloatFormat
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import FloatFormat
 from nnimpl.numbers.kernel import ROUNDINGS, Conversion
 from nnmetal.shaders import shader_for
 from nnspec.numbers.formats import NAMED

@@ -9,7 +9,8 @@ import z3
 
 from nncheck.proofs.kernel.bitvectors import BitVectors, Term
 from nncheck.proofs.kernel.statements import is_right
-from nnimpl.numbers.formats import FORMATS, FloatFormat, Format, ScaleFormat
+from nnimpl.numbers.dtypes import FORMATS
+from nnimpl.numbers.formats import FloatFormat, Format, ScaleFormat
 from nnimpl.numbers.kernel import ROUNDINGS, Conversion
 
 TIMEOUT_SECONDS = 300
