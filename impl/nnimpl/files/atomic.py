@@ -1,6 +1,7 @@
-"""Replacing a file all at once."""
+"""Replacing a file all at once. A link is itself replaced, and the file behind it stays."""
 
 import errno
+import fcntl
 import os
 import stat
 from collections.abc import Iterator
@@ -13,47 +14,73 @@ def draft_beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:40]}.{os.urandom(6).hex()}.partial")
 
 
-@contextmanager
-def drafting(draft: Path, path: Path) -> Iterator[BinaryIO]:
-    """Write `draft`, fit to take the place of `path`, whose permissions it gets."""
+def replaced_status(path: Path) -> os.stat_result | None:
+    """The status of the file that a save would replace, if there is one and it may."""
     try:
         old = path.stat()
     except FileNotFoundError:
-        old = None
-    if old and not stat.S_ISREG(old.st_mode):
+        return None
+    # /dev/stdout is a link to a regular file while the output is redirected.
+    if not stat.S_ISREG(old.st_mode) or os.path.realpath(path.parent) == "/dev":
         raise OSError(errno.EINVAL, "Not a regular file", str(path))
-    if old and not os.access(path, os.W_OK):
+    if not (path.is_symlink() or os.access(path, os.W_OK)) and path.exists():
         raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+    return old
+
+
+def create_draft(draft: Path, path: Path, old: os.stat_result | None) -> BinaryIO:
     try:
         handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    with open(handle, "wb") as file:
-        yield file
-        if old:
-            file.flush()
-            _copy_access(old, handle)
-            # Without this a power cut could lose both versions. A new file risks nothing old.
-            os.fsync(handle)
+    return open(handle, "wb")
+
+
+def finish_draft(file: BinaryIO, old: os.stat_result | None) -> None:
+    """Make a draft fit to take the place of `old`, whose permissions it gets."""
+    file.flush()
+    if not old:
+        return
+    handle = file.fileno()
+    with suppress(OSError):  # Not our group, or a file system without owners.
+        os.fchown(handle, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+    # The file behind a link may be read-only, as in a cache. Its replacement is ours.
+    mode = stat.S_IMODE(old.st_mode) | stat.S_IWUSR
+    if stat.S_IMODE(os.fstat(handle).st_mode) != mode:
+        os.fchmod(handle, mode)
+    # Without this a power cut could lose both versions. A new file risks nothing old.
+    os.fsync(handle)
+    if full_sync := getattr(
+        fcntl, "F_FULLFSYNC", None
+    ):  # macOS's fsync stops at the drive's cache.
+        with suppress(OSError):
+            fcntl.fcntl(handle, full_sync)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
     """A file that becomes `path` when the block ends well, and otherwise vanishes."""
-    if path.is_symlink():
-        path = Path(os.path.realpath(path))
-    draft = draft_beside(path)
+    old, draft = replaced_status(path) or like, draft_beside(path)
     try:
-        with drafting(draft, path) as file:
+        with create_draft(draft, path, old) as file:
             yield file
+            finish_draft(file, old)
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
 
 
-def _copy_access(old: os.stat_result, handle: int) -> None:
-    with suppress(OSError):  # Not our group, or a file system without owners.
-        os.fchown(handle, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
-    if stat.S_IMODE(os.fstat(handle).st_mode) != stat.S_IMODE(old.st_mode):
-        os.fchmod(handle, stat.S_IMODE(old.st_mode))
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for the folder's other writers. The lock ends with its process, and leaves no file."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems have no locks. A mixture is then still refused when it is read.
+        with suppress(OSError):
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        with suppress(OSError):  # A child forked meanwhile would keep the lock past our close.
+            fcntl.flock(handle, fcntl.LOCK_UN)
+        os.close(handle)

@@ -25,7 +25,14 @@ MAX_VALUES = 2**56
 # quick writes, and a whole number of bytes at any width.
 BLOCK = 2**19
 
-_QUOTING = reprlib.Repr()
+
+class _Quoting(reprlib.Repr):
+    def repr_OrderedDict(self, value: dict[object, object], level: int) -> str:
+        """Otherwise it is printed whole before it is cut, however often its parts repeat."""
+        return self.repr_dict(value, level)
+
+
+_QUOTING = _Quoting()
 _QUOTING.maxstring = 160
 _QUOTING.maxlevel = 2
 
@@ -70,8 +77,12 @@ class Checkpoint:
     notes: dict[str, str] = field(default_factory=dict)
     named: bool = True
     files: tuple[Path, ...] = ()
-    # A training checkpoint's other keys, such as its optimizer, when only the weights are read.
-    left_out: tuple[object, ...] = ()
+    # What a training checkpoint holds beside the weights, such as its optimizer.
+    others: dict[object, object] = field(default_factory=dict)
+    # Whether the entries come in the model's order. The safetensors library sorts its keys.
+    ordered: bool = True
+    # Of a shard: the save that it is a part of.
+    save: str | None = None
 
     def names(self) -> dict[Stored, list[str]]:
         """Each tensor once, with all of its keys."""
@@ -80,6 +91,10 @@ class Checkpoint:
             if isinstance(entry, Stored):
                 found.setdefault(entry, []).append(key)
         return found
+
+    @property
+    def has_order(self) -> bool:
+        return self.ordered or len(self.entries) < 2
 
     def tensors(self) -> dict[str, Stored]:
         """Each tensor once, under its first key."""

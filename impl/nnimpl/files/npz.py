@@ -4,7 +4,6 @@ import math
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,41 +16,24 @@ from nnimpl.files.checkpoint import (
     quote,
     slices,
 )
+from nnimpl.files.zips import unzipping
 from nnimpl.numbers.dtypes import DTYPES
 
-# The most that deflate can achieve.
-MAX_COMPRESSION = 1032
 _STEP = 2**22
 
 
-def read(archive: zipfile.ZipFile, size: int) -> Checkpoint:
-    members = archive.infolist()
-    if sum(member.compress_size for member in members) > size:
-        raise CheckpointError("the members of the zip claim more bytes than the file has")
+def read(archive: zipfile.ZipFile) -> Checkpoint:
     entries: dict[str, object] = {}
-    for member in members:
+    for member in archive.infolist():
         key = member.filename.removesuffix(".npy")
         if key == member.filename:
             raise CheckpointError(f"a zip of something other than arrays: it holds {quote(key)}")
-        if key in entries:
-            raise CheckpointError(f"duplicate key {quote(key)}")
         entries[key] = _stored(archive, member, f"array {quote(key)}")
     return Checkpoint(entries)
 
 
-@contextmanager
-def _unzipping(owner: str) -> Iterator[None]:
-    """zipfile, zlib and numpy raise a dozen kinds of error between them for a damaged file."""
-    try:
-        yield
-    except Exception as error:
-        raise CheckpointError(f"{owner} is damaged: {quote(str(error))}") from None
-
-
 def _stored(archive: zipfile.ZipFile, member: zipfile.ZipInfo, owner: str) -> Stored:
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise CheckpointError(f"{owner} is compressed in a way that numpy never writes")
-    with _unzipping(owner), archive.open(member) as file, warnings.catch_warnings(action="ignore"):
+    with unzipping(owner), archive.open(member) as file, warnings.catch_warnings(action="ignore"):
         formats = np.lib.format
         old = formats.read_magic(file) == (1, 0)
         reader = formats.read_array_header_1_0 if old else formats.read_array_header_2_0
@@ -63,16 +45,12 @@ def _stored(archive: zipfile.ZipFile, member: zipfile.ZipInfo, owner: str) -> St
         raise CheckpointError(f"{owner} has the dtype {quote(dtype.str)}, which is not a number")
     shape = checked_shape(declared, owner)
     count = math.prod(shape)
-    if (
-        not start + count * dtype.itemsize
-        == member.file_size
-        <= MAX_COMPRESSION * member.compress_size
-    ):
+    if start + count * dtype.itemsize != member.file_size:
         raise CheckpointError(f"{owner} has the shape {list(shape)}, which does not fit its size")
     native = DTYPES[dtype.name]
 
     def in_file_order(size: int) -> Iterator[Array]:
-        with _unzipping(owner), archive.open(member) as file:
+        with unzipping(owner), archive.open(member) as file:
             file.read(start)
             for done in range(0, count, size):
                 data = np.empty(min(size, count - done) * dtype.itemsize, np.uint8)

@@ -1,160 +1,110 @@
-"""PyTorch's `.pt`, `.pth` and `.bin`, through its `weights_only` loader and no other way."""
+"""PyTorch's `.pt`, `.pth` and `.bin`: a pickle and its storages, in a zip or one after another.
 
-import os
-import re
-import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+`torch.load` checks no checksum, holds the whole file or maps it, and in its safe mode refuses
+pickle protocol 4 and a trainer's settings. Hence this reader, which needs no PyTorch.
+"""
+
+import io
+import struct
+import zipfile
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from nnimpl.files.checkpoint import (
-    Array,
-    Checkpoint,
-    CheckpointError,
-    Stored,
-    checked_shape,
-    quote,
-    slices,
-)
-from nnimpl.files.packing import unpack
+from nnimpl.files import pickles
+from nnimpl.files.checkpoint import Array, CheckpointError, quote
+from nnimpl.files.pytorch_tensors import Storage, Tensors
 from nnimpl.files.reading import Source
-from nnimpl.numbers.dtypes import DTYPES
+from nnimpl.files.zips import unzipping
 
-WRAPPERS = ("state_dict", "model", "model_state_dict")
-# A stride of zero lets a few bytes claim any shape.
-MAX_EXPANSION = 2**28
-# Mapped pages count as resident until the mapping goes.
-_REMAP_AFTER = 2**25
+MAX_PICKLE = 2**30
+_STEP = 2**20
+_LOCAL_HEADER = 30
 
 
-class _Weights:
-    """The unpickled state. Values leave it only as copies, so the mapping stays private."""
+def read_zip(source: Source, archive: zipfile.ZipFile) -> object:
+    members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+    if "constants.pkl" in members:
+        raise CheckpointError("a TorchScript archive is code; save only the state_dict")
+    if members["data.pkl"].file_size > MAX_PICKLE:
+        raise CheckpointError(f"the pickle has more than {MAX_PICKLE:,} bytes, which is the limit")
+    _verify(archive)
 
-    def __init__(self, source: Source, mapped: bool) -> None:
-        self.source, self.mapped = source, mapped
-        self.touched = 0
-        self.left_out: tuple[object, ...] = ()
-        self.state = self._load()
+    def contents(member: zipfile.ZipInfo) -> Array:
+        if member.compress_type == zipfile.ZIP_STORED:
+            return source.read(_start(source, member), member.file_size)
+        with unzipping(f"the member {quote(member.filename)}"):
+            data = np.frombuffer(archive.read(member), np.uint8)
+        if data.size != member.file_size:
+            raise CheckpointError(f"the member {quote(member.filename)} is truncated")
+        return data
 
-    def tensor(self, key: str) -> Any:
-        if self.mapped and self.touched > _REMAP_AFTER:
-            self.state, self.touched = self._load(), 0
-        tensor = self.state[key]
-        self.touched += tensor.nbytes
-        return tensor
+    tensors = Tensors("byteorder" in members and contents(members["byteorder"]).tobytes() == b"big")
+    pickled = io.BytesIO(contents(members["data.pkl"]).data)
+    loaded = pickles.parse(pickled, tensors)
+    # Of the compressed storages, only the last is held, and those that several tensors share.
+    last: dict[zipfile.ZipInfo, Array] = {}
+    shared = cache(contents)
 
-    def _load(self) -> Mapping[Any, Any]:
-        try:
-            import torch
-        except ImportError:
-            raise CheckpointError(
-                "a PyTorch file needs PyTorch: pip install 'nnspec[torch]'"
-            ) from None
-        file, path = self.source.file, self.source.path
-        file.seek(0)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                loaded = torch.load(
-                    path if self.mapped else file, "cpu", weights_only=True, mmap=self.mapped
-                )
-        except Exception as error:  # An unpickler fails in too many ways to list.
-            raise CheckpointError(_explain(error)) from None
-        if not os.path.samestat(path.stat(), os.fstat(file.fileno())):
-            raise CheckpointError(f"{path} was replaced while it was being read")
-        state, self.left_out = _unwrap(loaded)
-        return state
+    def inflated(member: zipfile.ZipInfo, storage: Storage) -> Callable[[int, int], Array]:
+        def read(offset: int, size: int) -> Array:
+            if member not in last:
+                last.clear()
+                last[member] = shared(member) if storage.tensors > 1 else contents(member)
+            return last[member][offset : offset + size].copy()
 
+        return read
 
-def read(source: Source, mapped: bool) -> Checkpoint:
-    weights = _Weights(source, mapped)
-    import torch
-
-    # One look at all of it first, so that the limit on its size holds for the whole file.
-    nested = _holds_tensors([v for v in weights.state.values() if not isinstance(v, torch.Tensor)])
-    views: dict[object, Stored] = {}
-    entries: dict[str, object] = {}
-    for key, value in weights.state.items():
-        if not isinstance(key, str):
-            raise CheckpointError(f"not a state_dict: it has the key {quote(key)}")
-        if isinstance(value, torch.Tensor):
-            stored = _stored(weights, key, value)
-            view = (value.data_ptr() or id(value), value.shape, value.stride(), value.dtype)
-            value = views.setdefault((*view, value.is_conj(), value.is_neg()), stored)
-        elif nested and _holds_tensors(value):
-            raise CheckpointError(
-                f"not a state_dict: {quote(key)} holds tensors of its own. The weights must be "
-                f"at the top, or under one of: {', '.join(WRAPPERS)}"
-            )
-        entries[key] = value
-    metadata = getattr(weights.state, "_metadata", None)
-    if _holds_tensors(metadata):
-        raise CheckpointError("not a state_dict: its _metadata holds tensors")
-    return Checkpoint(entries, metadata, left_out=weights.left_out)
+    for key, storage in tensors.storages.items():
+        member = members.get(f"data/{key}")
+        if member is None or not 0 <= storage.size <= member.file_size:
+            raise CheckpointError(f"the storage {quote(key)} is missing or truncated")
+        if member.compress_type == zipfile.ZIP_STORED:
+            storage.read = _reader(source, _start(source, member))
+        else:
+            storage.read = inflated(member, storage)
+    return loaded
 
 
-def _explain(error: Exception) -> str:
-    """PyTorch's own message runs to paragraphs, and advises turning the protection off."""
-    if named := re.search(r"GLOBAL (\S+)", str(error)):
-        return (
-            f"the pickle calls for {quote(named[1])}, and loading that could run code; "
-            "save only the state_dict"
-        )
-    if "TorchScript" in str(error):
-        return "a TorchScript archive is code; save only the state_dict"
-    reason = str(error).rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
-    return f"damaged or truncated, by PyTorch's weights_only loader: {quote(reason or error)}"
+def read_legacy(source: Source) -> object:
+    """Before PyTorch 1.6: five pickles, then each storage behind its length."""
+    # These files are little-endian, whatever machine wrote them.
+    file, tensors = source.stream(), Tensors(big_endian=False)
+    *_, loaded, keys = (pickles.parse(file, tensors) for _ in range(5))
+    listed = isinstance(keys, list) and all(isinstance(key, str) for key in keys)
+    if not isinstance(keys, list) or not listed or sorted(keys) != sorted(tensors.storages):
+        raise CheckpointError("the list of storages is damaged")
+    position = file.tell()
+    for key in keys:
+        storage = tensors.storages[key]
+        if not 0 <= storage.size <= source.size - position - 8:
+            raise CheckpointError(f"the storage {quote(key)} is truncated")
+        count = int.from_bytes(source.read(position, 8).tobytes(), "little")
+        if count * storage.itemsize != storage.size:
+            raise CheckpointError(f"the length of the storage {quote(key)} is damaged")
+        storage.read = _reader(source, position + 8)
+        position += 8 + storage.size
+    return loaded
 
 
-def _unwrap(loaded: object) -> tuple[Mapping[Any, Any], tuple[object, ...]]:
-    """The weights, and the keys beside them."""
-    if not isinstance(loaded, Mapping):
-        raise CheckpointError(f"not a state_dict: it holds a {type(loaded).__name__}")
-    for key in WRAPPERS:
-        if isinstance(inner := loaded.get(key), Mapping) and _holds_tensors(inner):
-            return inner, tuple(other for other in loaded if other != key)
-    return loaded, ()
+def _reader(source: Source, start: int) -> Callable[[int, int], Array]:
+    return lambda offset, size: source.read(start + offset, size)
 
 
-def _holds_tensors(value: object, limit: int = 10**6) -> bool:
-    import torch
-
-    pending = [value]
-    # A pickle can refer to one list many times, or to itself.
-    for _ in range(limit):
-        if not pending:
-            return False
-        item = pending.pop()
-        if isinstance(item, torch.Tensor):
-            return True
-        if isinstance(item, Mapping | list | tuple | set):
-            pending += [*item.keys(), *item.values()] if isinstance(item, Mapping) else item
-        if len(pending) > limit:
-            break
-    raise CheckpointError(f"extra state has more than {limit:,} parts, or contains itself")
+def _start(source: Source, member: zipfile.ZipInfo) -> int:
+    header = source.read(member.header_offset, _LOCAL_HEADER).tobytes()
+    lengths: tuple[int, int] = struct.unpack("<2H", header[-4:])
+    return member.header_offset + _LOCAL_HEADER + sum(lengths)
 
 
-def _stored(weights: _Weights, key: str, tensor: Any) -> Stored:
-    import torch
-
-    owner = f"tensor {quote(key)}"
-    name = str(tensor.dtype).removeprefix("torch.")
-    paired = name == "float4_e2m1fn_x2"
-    dtype = DTYPES.get(name.removesuffix("_x2"))
-    if dtype is None:
-        raise CheckpointError(f"{owner} has the dtype {name}, which is not supported")
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
-        raise CheckpointError(f"{owner} is sparse, nested or without values")
-    shape = checked_shape(list(tensor.shape), owner)
-    if tensor.nbytes > tensor.untyped_storage().nbytes() + MAX_EXPANSION:
-        raise CheckpointError(f"{owner} has the shape {list(shape)}, far more than the file holds")
-    if paired:
-        shape = (*shape[:-1], 2 * shape[-1]) if shape else (2,)
-
-    def pieces(size: int) -> Iterator[Array]:
-        plain = weights.tensor(key).detach().resolve_conj().resolve_neg().contiguous()
-        data = plain.as_strided((plain.numel(),), (1,)).view(torch.uint8).numpy()
-        values = (unpack(data, 4) if paired else data).view(dtype.numpy)
-        return (np.array(part) for part in slices(values, size))
-
-    return Stored(dtype, shape, pieces)
+def _verify(archive: zipfile.ZipFile) -> None:
+    """Every checksum, before any value is given out."""
+    members = archive.infolist()
+    # `torch.serialization.set_crc32_options(False)` leaves them all zero.
+    if not any(member.CRC for member in members):
+        return
+    for member in members:
+        with unzipping(f"the member {quote(member.filename)}"), archive.open(member) as file:
+            while file.read(_STEP):
+                pass

@@ -2,6 +2,8 @@
 
 Version 1 has `keys` (all, in order), `ties` (dropped key to kept key), `extra` (key to extra
 state), `metadata` (the state's `_metadata`) and `dtypes` (key to a dtype that has no code).
+Two more are optional: `ordered` is false if `keys` may not be in the model's order, and `save`
+is the identity that an index and its shards share.
 """
 
 import json
@@ -25,6 +27,8 @@ class Record:
     extra: dict[str, object] = field(default_factory=dict)
     metadata: object = None
     dtypes: dict[str, str] = field(default_factory=dict)
+    ordered: bool = True
+    save: str | None = None
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Record":
@@ -34,10 +38,13 @@ class Record:
             ties={key: kept for kept, *dropped in checkpoint.names().values() for key in dropped},
             extra={key: entry for key, entry in entries.items() if not isinstance(entry, Stored)},
             metadata=checkpoint.module_metadata,
+            ordered=checkpoint.has_order,
         )
 
     def text(self) -> str:
         document = {
+            **({"save": self.save} if self.save else {}),
+            **({} if self.ordered else {"ordered": False}),
             "version": VERSION,
             "keys": self.keys,
             "ties": self.ties,
@@ -45,7 +52,10 @@ class Record:
             "metadata": _encode(self.metadata, "_metadata", 0),
             "dtypes": self.dtypes,
         }
-        return json.dumps(document, separators=(",", ":"))
+        try:
+            return json.dumps(document, separators=(",", ":"))
+        except ValueError:  # Python's own limit on the length of an integer
+            raise CheckpointError("extra state holds a number with too many digits") from None
 
     @classmethod
     def parse(cls, text: str) -> "Record":
@@ -65,7 +75,9 @@ class Record:
                 "dtypes": dict(dtypes),
             } if all(isinstance(name, str) for name in (*keys, *ties.values(), *dtypes.values())):
                 extra = {key: _decode(value, 0) for key, value in extra.items()}
-                return cls(keys, ties, extra, _decode(metadata, 0), dtypes)
+                ordered, save = document.get("ordered", True), document.get("save")
+                if isinstance(ordered, bool) and isinstance(save, str | None):
+                    return cls(keys, ties, extra, _decode(metadata, 0), dtypes, ordered, save)
         raise CheckpointError(f"the {KEY} metadata is damaged")
 
     def restore(self, tensors: Mapping[str, Stored]) -> Checkpoint:
@@ -78,9 +90,9 @@ class Record:
         found.update(tensors)
         entries = {key: found[key] for key in (*self.keys, *tensors, *found) if key in found}
         metadata = self.metadata
-        return Checkpoint(
-            entries, OrderedDict(metadata) if isinstance(metadata, dict) else metadata
-        )
+        metadata = OrderedDict(metadata) if isinstance(metadata, dict) else metadata
+        ordered = self.ordered and entries.keys() <= set(self.keys)
+        return Checkpoint(entries, metadata, ordered=ordered, save=self.save)
 
 
 def _encode(value: object, key: str, depth: int) -> object:

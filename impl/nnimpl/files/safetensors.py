@@ -6,7 +6,7 @@ writes equal states differently, and it cannot write a tensor at a time. Hence t
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -23,9 +23,9 @@ from nnimpl.files.checkpoint import (
     quote,
 )
 from nnimpl.files.packing import pack, unpack
-from nnimpl.files.pouring import pour
 from nnimpl.files.reading import Source, parse_json
 from nnimpl.files.record import Record
+from nnimpl.files.streaming import write_blocks
 from nnimpl.numbers.dtypes import DTYPES, DType
 
 MAX_HEADER = 100_000_000
@@ -84,26 +84,39 @@ def layout_of(key: str, stored: Stored) -> Layout:
     return Layout(_CODE_OF[name], shape)
 
 
-def write(checkpoint: Checkpoint, file: BinaryIO) -> None:
-    tensors = checkpoint.tensors()
-    layouts = {key: layout_of(key, stored) for key, stored in tensors.items()}
-    # Widest first, so that every tensor is aligned without padding, which the format forbids.
-    order = sorted(layouts, key=lambda key: -layouts[key].width)
-    file.write(_header(checkpoint, tensors, layouts, order))
+def write(
+    checkpoint: Checkpoint,
+    file: BinaryIO,
+    save: str | None = None,
+    observe: Callable[[memoryview], object] | None = None,
+) -> None:
+    """`observe` sees every byte that is written."""
+    tensors, layouts, order = _plan(checkpoint)
+    head = header_of(checkpoint, save)
+    file.write(head)
+    if observe:
+        observe(memoryview(head))
     data = (
         pack(block, layouts[key].width) if layouts[key].width < 8 else block.view(np.uint8)
         for key in order
         for block in tensors[key].blocks()
     )
-    pour(data, sum(layout.bits for layout in layouts.values()) // 8, file)
+    write_blocks(data, sum(layout.bits for layout in layouts.values()) // 8, file, observe)
 
 
-def _header(
-    checkpoint: Checkpoint, tensors: dict[str, Stored], layouts: dict[str, Layout], order: list[str]
-) -> bytes:
+def _plan(checkpoint: Checkpoint) -> tuple[dict[str, Stored], dict[str, Layout], list[str]]:
+    tensors = checkpoint.tensors()
+    layouts = {key: layout_of(key, stored) for key, stored in tensors.items()}
+    # Widest first, so that every tensor is aligned without padding, which the format forbids.
+    return tensors, layouts, sorted(layouts, key=lambda key: -layouts[key].width)
+
+
+def header_of(checkpoint: Checkpoint, save: str | None) -> bytes:
+    tensors, layouts, order = _plan(checkpoint)
     if METADATA in tensors:
         raise CheckpointError(f"safetensors reserves the key {METADATA}")
     kept = Record.of(checkpoint)
+    kept.save = save
     header: dict[str, object] = dict.fromkeys((METADATA, *tensors))
     offset = 0
     for key in order:
@@ -141,7 +154,7 @@ def read(source: Source) -> Checkpoint:
     if record.KEY in notes:
         kept = Record.parse(notes.pop(record.KEY))
     else:
-        kept = Record(ties={k: v for k, v in sorted(notes.items()) if _is_tie(k, v, header)})
+        kept = Record(ties=_ties_among(notes, header))
     checkpoint = kept.restore(
         {
             key: _stored(source, start + begin, key, layout, kept.dtypes.get(key))
@@ -152,9 +165,20 @@ def read(source: Source) -> Checkpoint:
     return checkpoint
 
 
-def _is_tie(key: str, note: str, tensors: dict[str, object]) -> bool:
-    """Whether `save_model` left this note. `{"epoch": "1"}` is no tie, whatever is named 1."""
-    return note in tensors and key not in tensors and key != "format" and not note.isdigit()
+def _ties_among(notes: dict[str, str], tensors: dict[str, object]) -> dict[str, str]:
+    """The notes that `save_model` left, from a dropped key to the key that it kept.
+
+    Nothing marks them, so a note counts only if both sides read as paths to a module's slots:
+    `{"head.weight": "embed.weight"}` does, and `{"type": "embedding"}` does not.
+    """
+    return {
+        key: kept
+        for key, kept in sorted(notes.items())
+        if kept in tensors
+        and key not in tensors
+        and "." in key + kept
+        and key.rpartition(".")[2] in ("weight", "bias", kept.rpartition(".")[2])
+    }
 
 
 def _read_header(source: Source) -> tuple[dict[str, object], int]:
@@ -169,7 +193,9 @@ def _read_header(source: Source) -> tuple[dict[str, object], int]:
         raise CheckpointError(
             f"truncated: the header claims {length:,} bytes, and the file has {source.size:,}"
         )
-    header = parse_json(source.read(8, length).tobytes(), "the header")
+    text = source.read(8, length).tobytes()
+    source.remember_header(length.to_bytes(8, "little") + text)
+    header = parse_json(text, "the header")
     if not isinstance(header, dict):
         raise CheckpointError("the header is not a JSON object")
     return header, 8 + length

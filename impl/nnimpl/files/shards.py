@@ -1,5 +1,10 @@
-"""A checkpoint split over several files, with an index that says which holds what."""
+"""A checkpoint split over several files, with an index that says which holds what.
 
+The index and every shard record the save's identity, so that parts of two saves never load as
+one. It is a hash of the contents, so the same state still gives the same bytes.
+"""
+
+import hashlib
 import json
 import os
 import shutil
@@ -9,14 +14,24 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nnimpl.files import record, safetensors
-from nnimpl.files.atomic import draft_beside, drafting, replacing
+from nnimpl.files.atomic import (
+    create_draft,
+    draft_beside,
+    finish_draft,
+    locked,
+    replaced_status,
+    replacing,
+)
 from nnimpl.files.checkpoint import Checkpoint, CheckpointError, Stored, quote
+from nnimpl.files.reading import MAX_JSON
 from nnimpl.files.record import Record
 
 SINGLE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 # An old index is no licence to delete any other kind of file.
 _OURS = (".safetensors", ".partial")
+# Holds the identity's place in a header until all the data has been hashed.
+_PENDING = "0" * 64
 
 
 def weight_map(index: Any) -> dict[str, str]:
@@ -40,6 +55,15 @@ def read(index: Any, folder: Path, open_shard: Callable[[Path], Checkpoint]) -> 
         if not (folder / name).exists():
             raise CheckpointError(f"the shard {quote(name)} is missing")
         shards[name] = open_shard(folder / name)
+    match index:
+        case {"metadata": {record.KEY: str(text)}}:
+            kept = Record.parse(text)
+            _require_one_save(shards, "the index", kept.save)
+        case _:
+            found = (s.module_metadata for s in shards.values() if s.module_metadata is not None)
+            kept = Record(metadata=next(found, None))
+            for name, shard in list(shards.items())[:1]:
+                _require_one_save(shards, quote(name), shard.save)
     entries: dict[str, Any] = {}
     for key, name in homes.items():
         if key not in shards[name].entries:
@@ -51,14 +75,16 @@ def read(index: Any, folder: Path, open_shard: Callable[[Path], Checkpoint]) -> 
         for key, entry in shard.entries.items():
             if entries.setdefault(key, entry) is not entry and key not in homes:
                 raise CheckpointError(f"{quote(key)} is in {quote(name)} and another shard")
-    match index:
-        case {"metadata": {record.KEY: str(text)}}:
-            checkpoint = Record.parse(text).restore(entries)
-        case _:
-            found = (s.module_metadata for s in shards.values() if s.module_metadata is not None)
-            checkpoint = Checkpoint(entries, next(found, None))
+    checkpoint = kept.restore(entries)
     checkpoint.notes = notes
+    checkpoint.others = {name: shard.others for name, shard in shards.items() if shard.others}
     return checkpoint
+
+
+def _require_one_save(shards: dict[str, Checkpoint], owner: str, save: str | None) -> None:
+    for name, shard in shards.items():
+        if shard.save != save:
+            raise CheckpointError(f"the shard {quote(name)} is from another save than {owner}")
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -74,24 +100,40 @@ def files_in(folder: Path) -> list[Path]:
 def write(checkpoint: Checkpoint, folder: Path, limit: int) -> None:
     """Save under the names that transformers looks for, at most `limit` bytes to a shard."""
     groups = _split(checkpoint.tensors(), limit)
-    old = files_in(folder)
     created = not folder.is_dir()
     folder.mkdir(exist_ok=True)
+    count = len(groups)
+    names = [f"model-{n:05}-of-{count:05}.safetensors" for n in range(1, count + 1)]
+    finals = [folder / name for name in (names if count > 1 else [SINGLE])]
+    drafts = [draft_beside(path) for path in finals]
     try:
-        if len(groups) > 1:
-            new = _write_shards(checkpoint, groups, folder, old)
+        # With another number of shards the names are new, but the old permissions still apply.
+        statuses = [replaced_status(path) for path in files_in(folder)]
+        old = next(filter(None, reversed(statuses)), None)
+        if count > 1:
+            save = _draft_shards(checkpoint, groups, drafts, finals, old)
         else:
-            with replacing(folder / SINGLE) as file:
+            with create_draft(drafts[0], finals[0], old) as file:
                 safetensors.write(checkpoint, file)
-            new = [folder / SINGLE]
-    except BaseException:
+                finish_draft(file, old)
+        with locked(folder):
+            replaced = files_in(folder)
+            if count > 1:
+                _publish(_indexer(checkpoint, groups, save), drafts, finals, old)
+                finals.append(folder / INDEX)
+            else:
+                drafts[0].replace(finals[0])
+            kept = set(finals)
+            for path in replaced:
+                if path not in kept:
+                    path.unlink(missing_ok=True)
+    finally:
+        if not _is_published(drafts[0]):
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
         if created:
-            with suppress(OSError):
+            with suppress(OSError):  # It is empty only after a failure.
                 folder.rmdir()
-        raise
-    for path in old:
-        if path not in new:
-            path.unlink(missing_ok=True)
 
 
 def _size(key: str, stored: Stored) -> int:
@@ -111,51 +153,74 @@ def _split(tensors: dict[str, Stored], limit: int) -> list[dict[str, object]]:
     return groups
 
 
-def _write_shards(
-    checkpoint: Checkpoint, groups: list[dict[str, object]], folder: Path, old: list[Path]
-) -> list[Path]:
+def _draft_shards(
+    checkpoint: Checkpoint,
+    groups: list[dict[str, object]],
+    drafts: list[Path],
+    finals: list[Path],
+    old: os.stat_result | None,
+) -> str:
+    """Write every shard under a hidden name, and give the save's identity."""
+    digest = hashlib.sha256(Record.of(checkpoint).text().encode())
+    parts = [
+        Checkpoint(group, notes=checkpoint.notes, ordered=checkpoint.ordered) for group in groups
+    ]
+    for part, draft, final in zip(parts, drafts, finals, strict=True):
+        with create_draft(draft, final, old) as file:
+            safetensors.write(part, file, _PENDING, digest.update)
+    for part, draft in zip(parts, drafts, strict=True):
+        with draft.open("r+b") as file:
+            file.write(safetensors.header_of(part, digest.hexdigest()))
+            finish_draft(file, old)
+    return digest.hexdigest()
+
+
+def _indexer(
+    checkpoint: Checkpoint, groups: list[dict[str, object]], save: str
+) -> Callable[[list[Path]], bytes]:
+    kept = Record.of(checkpoint)
+    kept.save = save
+    total = sum(_size(*item) for item in checkpoint.tensors().items())
+    metadata = {"total_size": total, record.KEY: kept.text()}
+
+    def index_of(paths: list[Path]) -> bytes:
+        homes = {key: path.name for path, group in zip(paths, groups, strict=True) for key in group}
+        text = json.dumps({"metadata": metadata, "weight_map": homes}, indent=2).encode()
+        if len(text) > MAX_JSON:
+            raise CheckpointError(f"the keys and extra state take more than {MAX_JSON:,} bytes")
+        return text
+
+    return index_of
+
+
+def _publish(
+    index_of: Callable[[list[Path]], bytes],
+    drafts: list[Path],
+    finals: list[Path],
+    old: os.stat_result | None,
+) -> None:
     """At every instant the index names one whole checkpoint, the old or the new.
 
     The new shards want the old ones' names. So the index first moves to the drafts, then the
     drafts gain their real names as well, then the index moves to those.
     """
-    total = len(groups)
-    finals = [folder / f"model-{n:05}-of-{total:05}.safetensors" for n in range(1, total + 1)]
-    drafts = [draft_beside(path) for path in finals]
-    metadata = {
-        "total_size": sum(_size(*item) for item in checkpoint.tensors().items()),
-        record.KEY: Record.of(checkpoint).text(),
-    }
-
-    def publish(paths: list[Path]) -> None:
-        homes = {key: path.name for path, group in zip(paths, groups, strict=True) for key in group}
-        with replacing(folder / INDEX) as file:
-            file.write(json.dumps({"metadata": metadata, "weight_map": homes}, indent=2).encode())
-
-    try:
-        for draft, final, group in zip(drafts, finals, groups, strict=True):
-            # With another number of shards the name is new, but the old permissions still apply.
-            with drafting(draft, old[-1] if old and not final.exists() else final) as file:
-                safetensors.write(Checkpoint(group, notes=checkpoint.notes), file)
-        publish(drafts)
-    except BaseException:
-        if not _is_published(drafts[0]):
-            for draft in drafts:
-                draft.unlink(missing_ok=True)
-        raise
+    index = drafts[0].with_name(INDEX)
+    with replacing(index, old) as file:
+        file.write(index_of(drafts))
     for draft, final in zip(drafts, finals, strict=True):
         final.unlink(missing_ok=True)
         try:
             os.link(draft, final)
         except OSError:  # A file system without hard links.
-            shutil.copy(draft, final)
-    publish(finals)
-    for draft in drafts:
-        draft.unlink()
-    return [folder / INDEX, *finals]
+            with draft.open("rb") as original, replacing(final, old) as file:
+                shutil.copyfileobj(original, file)
+    with replacing(index) as file:
+        file.write(index_of(finals))
 
 
 def _is_published(draft: Path) -> bool:
     """An interrupt can land just after the index has moved, when the drafts must stay."""
     index = draft.with_name(INDEX)
-    return index.is_file() and draft.name.encode() in index.read_bytes()
+    with suppress(FileNotFoundError):  # Another writer may remove it at any moment.
+        return index.is_file() and draft.name.encode() in index.read_bytes()
+    return False

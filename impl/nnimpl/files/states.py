@@ -22,6 +22,9 @@ from nnimpl.tensors import Tensor, UninitializedParameter
 from nnimpl.tensors.creation import from_numpy
 from nnimpl.tensors.slots import storage_key
 
+# The attribute in which a loaded state remembers that its order is the file's, not the model's.
+_FILE_ORDER = "_file_order"
+
 
 def save(
     state_dict: Mapping[str, Any],
@@ -45,17 +48,23 @@ def save(
             value = views.setdefault(_view_of(value), _stored(key, value))
         entries[key] = value
     metadata = getattr(state_dict, "_metadata", None)
-    write_checkpoint(Checkpoint(entries, metadata), path, format, shard_size)
+    ordered = getattr(state_dict, _FILE_ORDER, None) != list(entries)
+    write_checkpoint(Checkpoint(entries, metadata, ordered=ordered), path, format, shard_size)
 
 
-def load(path: str | os.PathLike[str]) -> OrderedDict[str, Any]:
-    """The state in a file, an index or a model's folder, on the CPU. Tied keys share a tensor."""
-    with open_checkpoint(path) as checkpoint:
+def load(path: str | os.PathLike[str], *, key: str | None = None) -> OrderedDict[str, Any]:
+    """The state in a file, an index or a model's folder, on the CPU. Tied keys share a tensor.
+
+    `key` names the weights in a training checkpoint, such as "ema".
+    """
+    with open_checkpoint(path, key=key) as checkpoint:
         state: OrderedDict[str, Any] = OrderedDict(checkpoint.entries)
         for stored, keys in checkpoint.names().items():
             state.update(dict.fromkeys(keys, from_numpy(_values(stored))))
     if checkpoint.module_metadata is not None:
         vars(state)["_metadata"] = checkpoint.module_metadata
+    if not checkpoint.has_order:
+        vars(state)[_FILE_ORDER] = list(state)
     return state
 
 

@@ -24,7 +24,7 @@ from nnimpl.files.checkpoint import (
     scalar_of,
     storage_of,
 )
-from nnimpl.files.reading import Source, parse_json
+from nnimpl.files.reading import MAX_JSON, Source, parse_json
 from nnimpl.numbers import encodings
 from nnimpl.numbers.dtypes import DType, complex64, complex128, float32, float64
 from nnimpl.numbers.encodings import Encoding
@@ -35,7 +35,6 @@ STREAM_VERSION = 1
 EARLIER_TAG = "torchlean_paramlist_bits_v1"
 # The note in which a checkpoint remembers its tag, so that it can be written back under it.
 TAG_NOTE = "torchlean_format"
-MAX_JSON = 2**30
 MAX_TENSORS = 10**6
 # Far more than any word has, and few enough that `1e999999` costs nothing.
 _MAX_DIGITS = 100
@@ -112,28 +111,59 @@ def scalar_for(encoding: Encoding) -> Scalar:
 def write_json(checkpoint: Checkpoint, file: BinaryIO) -> None:
     tensors = _uniform(checkpoint)
     encoding = _encoding_to_write(checkpoint, tensors)
-    file.write(f'{{"format":"{encoding.tag}","state":['.encode())
-    for index, (key, stored) in enumerate(tensors.items()):
+    # The text before each tensor's values. Every tensor but the first ends the one before it.
+    openings: list[bytes] = []
+    for key, stored in tensors.items():
         axes = encoding.nesting - (coordinate_of(stored.scalar) is not stored.scalar)
         rank = len(stored.shape) - axes
         if stored.shape[max(rank, 0) :] != (2,) * axes:
             raise CheckpointError(f"{quote(key)} does not hold pairs, as {encoding.tag} does")
-        file.write(b"," * bool(index) + b'{"shape":[%b],"values":[' % _items(stored.shape[:rank]))
+        shape = _items(checked_shape(stored.shape[:rank], quote(key)))
+        openings.append(b"]}," * bool(openings) + b'{"shape":[%b],"values":[' % shape)
+    start, end = f'{{"format":"{encoding.tag}","state":['.encode(), b"]}" * (1 + bool(tensors))
+    _require_room(encoding, list(tensors.values()), sum(map(len, (start, *openings, end))))
+    file.write(start)
+    for opening, (key, stored) in zip(openings, tensors.items(), strict=True):
+        file.write(opening)
         for position, block in enumerate(stored.blocks()):
             file.write(b"," * bool(position) + _items(_encode(encoding, key, block)))
-        file.write(b"]}")
-    file.write(b"]}")
+    file.write(end)
+
+
+def _require_room(encoding: Encoding, tensors: list[Stored], size: int) -> None:
+    """Refuse JSON that would be too long to read, before minutes are spent on writing it."""
+    format = encoding.format
+    counts = [t.count << (coordinate_of(t.scalar) is not t.scalar) for t in tensors if t.count]
+    words = sum(counts)
+    # A comma between words, and two brackets around each pair.
+    size += words - len(counts) + 2 * (words - (words >> encoding.nesting))
+    if size + words * len(str(2**format.width - 1)) <= MAX_JSON:
+        return
+    size += words
+    powers = [10**n for n in range(1, 20) if 10**n < 2**format.width]
+    for block in (block for stored in tensors for block in stored.blocks()):
+        values = block.view(word_dtype(format.width))
+        size += sum(int(np.count_nonzero(values >= power)) for power in powers)
+        if size > MAX_JSON:
+            break
+    if size > MAX_JSON:
+        raise CheckpointError(
+            f"as JSON these {words:,} values take more than {MAX_JSON:,} bytes, which is the most "
+            "that can be read; the TorchLean stream and safetensors have no such limit"
+        )
 
 
 def write_stream(checkpoint: Checkpoint, file: BinaryIO) -> None:
     tensors = _uniform(checkpoint)
+    if len(tensors) > MAX_TENSORS:
+        raise CheckpointError(f"a stream holds at most {MAX_TENSORS:,} tensors")
     file.write(MAGIC + struct.pack("<2Q", STREAM_VERSION, len(tensors)))
     for key, stored in tensors.items():
         if stored.scalar is not float32:
             raise CheckpointError(
                 f"the stream holds only float32, and {quote(key)} is {name_of(stored.scalar)}"
             )
-        rank = len(stored.shape)
+        rank = len(checked_shape(stored.shape, quote(key)))
         file.write(struct.pack(f"<{rank + 2}Q", rank, *stored.shape, stored.count))
         for block in stored.blocks():
             file.write(block.data)
@@ -230,6 +260,12 @@ def _uniform(checkpoint: Checkpoint) -> dict[str, Stored]:
                 f"TorchLean cannot hold mixed dtypes: {quote(first)} is "
                 f"{name_of(tensors[first].scalar)} and {quote(key)} is {name_of(entry.scalar)}"
             )
+    if not checkpoint.has_order:
+        raise CheckpointError(
+            "TorchLean has no names, and the order of these tensors is unknown, since the "
+            "safetensors library and shard indexes sort their keys. Give the model's order with "
+            "--order, or in Python save a dict that has it"
+        )
     return tensors
 
 

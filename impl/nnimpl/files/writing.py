@@ -2,8 +2,9 @@
 
 import errno
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from nnimpl.files import safetensors, shards, torchlean
 from nnimpl.files.atomic import replacing
@@ -11,7 +12,7 @@ from nnimpl.files.checkpoint import Checkpoint
 
 FileFormat = Literal["safetensors", "torchlean-json", "torchlean-stream"]
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[Checkpoint, BinaryIO], None]] = {
     "safetensors": safetensors.write,
     "torchlean-json": torchlean.write_json,
     "torchlean-stream": torchlean.write_stream,

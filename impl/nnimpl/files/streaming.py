@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
 from nnimpl.files.checkpoint import Array
@@ -11,22 +11,33 @@ from nnimpl.numbers import get_num_threads
 _LARGE = 2**23
 
 
-def pour(blocks: Iterable[Array], size: int, file: BinaryIO) -> None:
+def write_blocks(
+    blocks: Iterable[Array],
+    size: int,
+    file: BinaryIO,
+    observe: Callable[[memoryview], object] | None = None,
+) -> None:
     """Append `size` bytes. In a large file, each block is written while the next is made."""
+
+    def write(block: Array) -> None:
+        file.write(block.data)
+        if observe:
+            observe(block.data)
+
     if size >= _LARGE:
         _reserve(file, size)
     if size < _LARGE or get_num_threads() == 1:
         for block in blocks:
-            file.write(block.data)
+            write(block)
         return
     from concurrent.futures import ThreadPoolExecutor
 
     # The blocks are made here, because a device's arrays belong to the thread that computed them.
     with ThreadPoolExecutor(1) as writer:
-        last = writer.submit(int)
+        last = writer.submit(lambda: None)
         for block in blocks:
             last.result()
-            last = writer.submit(file.write, block.data)
+            last = writer.submit(write, block)
         last.result()
 
 
