@@ -6,6 +6,7 @@ are in the page cache, so this measures the software and not the disk.
 
 import contextlib
 import io
+import json
 import re
 import resource
 import subprocess
@@ -13,13 +14,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from measuring import Row, best_times
 
 import nnimpl
-from nncheck.checkpoints.locations import download
+from nncheck.checkpoints.hub import download
 from nncheck.commands.audit import audit
 from nncheck.commands.convert import convert
 from nnimpl.files import Checkpoint, Stored, open_checkpoint, write_checkpoint
@@ -176,10 +178,33 @@ def large_rows(folder: Path) -> Iterator[Row]:
         )
 
 
+def pytorch_file_rows(folder: Path) -> Iterator[Row]:
+    import torch
+
+    paths = [folder / "1000.pt", folder / "10000.pt"]
+    for path in paths:
+        torch.save({f"w{n}": torch.randn(10_000) for n in range(int(path.stem))}, path)
+    loads = [partial(nnimpl.load, path) for path in paths]
+    small, large, theirs = best_times(*loads, partial(torch.load, paths[1]), rounds=3)
+    detail = f"{large:.2f} s against {theirs:.2f} s"
+    yield Row("Load a .pt of 10,000 tensors, 400 MB", "torch.load", theirs / large, detail=detail)
+    yield Row("The same: time for each byte", "1,000 tensors", large / small / 10, at_most=1.5)
+
+
+def concurrency_rows() -> Iterator[Row]:
+    line = [sys.executable, Path(__file__).with_name("concurrent_saves.py"), "1000"]
+    tallies = json.loads(subprocess.run(line, check=True, capture_output=True).stdout)
+    for work, tally in tallies.items():
+        name = f"1,000 trials of {work}"
+        yield Row(name, "none", tally["mixed"], unit="mixed", at_most=0, detail=str(tally))
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from distilgpt2_rows(Path(folder, "out"))
         yield from large_rows(Path(folder))
+        yield from pytorch_file_rows(Path(folder))
+    yield from concurrency_rows()
 
 
 if __name__ == "__main__":

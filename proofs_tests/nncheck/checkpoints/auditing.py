@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
-from nncheck.checkpoints.losses import Loss, follows_casts, measure
+from nncheck.checkpoints.losses import Loss, measure
+from nncheck.checkpoints.quantized import cast_tensors
 from nncheck.reports.terminal import printable, progress
 from nnimpl.files import Checkpoint
 from nnimpl.files.checkpoint import Scalar, Shape, name_of
@@ -58,7 +59,7 @@ class Audit:
         if hidden := len(self.tensors) - len(shown):
             yield f"The worst tensors come first; --top 0 lists the other {hidden:,}."
         if self.untouched:
-            yield f"Integer, bool and scale tensors that keep their dtype: {len(self.untouched):,}."
+            yield f"Integer, bool and quantized tensors left as they are: {len(self.untouched):,}."
         yield self.verdict()
 
     def verdict(self) -> str:
@@ -95,7 +96,7 @@ def _flattened(loss: dict[str, object], **tensor: object) -> dict[str, object]:
 def audit_checkpoint(source: str, checkpoint: Checkpoint, target: Scalar) -> Audit:
     """A tied tensor counts once."""
     names = checkpoint.names()
-    floating = [stored for stored in names if follows_casts(stored.scalar)]
+    floating = dict.fromkeys(cast_tensors(checkpoint))
     tensors, totals = [], Loss()
     with progress("Auditing", sum(stored.count for stored in floating)) as advance:
         for stored in floating:
@@ -107,5 +108,5 @@ def audit_checkpoint(source: str, checkpoint: Checkpoint, target: Scalar) -> Aud
             tensors.append(Audited(name, tied, name_of(stored.scalar), stored.shape, loss))
             totals.add(loss)
     tensors.sort(key=lambda tensor: tensor.severity, reverse=True)
-    untouched = [keys[0] for stored, keys in names.items() if not follows_casts(stored.scalar)]
+    untouched = [keys[0] for stored, keys in names.items() if stored not in floating]
     return Audit(source, target, tensors, untouched, totals)

@@ -1,32 +1,21 @@
-"""Two checkpoints side by side: keys, shapes, dtypes and bits."""
+"""Two checkpoints side by side: every key, tensor and counter in them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import numpy as np
-
-from nncheck.checkpoints.losses import recast
-from nncheck.checkpoints.roundings import CORRECT, methods, mismatches
+from nncheck.checkpoints.differences import Difference, agree_on_roundings, compare_tensors
 from nncheck.reports.terminal import printable, progress
 from nnimpl.files import Checkpoint, Stored
-from nnimpl.files.checkpoint import Array, Scalar, name_of, quote, widened
-from nnimpl.numbers.dtypes import DType, float64
+from nnimpl.files.checkpoint import quote
+from nnimpl.files.pickles import Instance
+from nnimpl.files.torchlean import TAG_NOTE
 
 VERSION = 1
-
-
-@dataclass
-class Difference:
-    """`kind` is only-in-a, only-in-b, shape, dtype, bits or extra-state."""
-
-    key: str
-    kind: str
-    detail: str = ""
-    # How many values differ from A's, or from the correctly rounded A's.
-    values: int | None = None
-    correctly_rounded: bool | None = None
-    # Every way of rounding that gives B, the likeliest first.
-    roundings: list[str] = field(default_factory=list)
+# A pickle can refer to one list many times, so a small file can stand for a huge tree.
+MAX_PARTS = 10**7
+MAX_DEPTH = 100
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -42,7 +31,7 @@ class Comparison:
     def lines(self) -> Iterator[str]:
         rounded: dict[str, list[str]] = {}
         for found in self.differences:
-            if found.correctly_rounded:
+            if found.only_rounded:
                 rounded.setdefault(found.detail, []).append(found.key)
             else:
                 detail = f": {found.detail}" if found.detail else ""
@@ -51,7 +40,7 @@ class Comparison:
             subject = keys[0] if len(keys) == 1 else f"{len(keys):,} tensors"
             yield printable(f"{'dtype':<11} {subject}: {detail}")
         for note in self.notes:
-            yield f"{'note':<11} {note}"
+            yield printable(f"{'note':<11} {note}")
         yield f"{self.identical:,} identical, {len(self.differences):,} different"
 
 
@@ -59,16 +48,29 @@ def compare(first: Checkpoint, second: Checkpoint) -> Comparison:
     notes = list(_notes(first, second))
     a, b = first.entries, second.entries
     if first.named != second.named:
-        names = list(a if first.named else b)
-        a, b = (_by_position(entries, names) for entries in (a, b))
-    differences = [Difference(key, "only-in-a") for key in a if key not in b]
-    differences += [Difference(key, "only-in-b") for key in b if key not in a]
-    common = [key for key in a if key in b]
-    total = sum(entry.count for key in common if isinstance(entry := a[key], Stored))
+        named = first if first.named else second
+        if not named.has_order:
+            cause = "one has no names, and the other's order is unknown; --order gives it"
+            return Comparison(0, [Difference("the files", "uncompared", cause)], [])
+        a, b = (_by_position(entries, list(named.entries)) for entries in (a, b))
+    total = sum(entry.count for key in a if key in b and isinstance(entry := a[key], Stored))
     with progress("Comparing", total) as advance:
-        changed = [found for key in common if (found := _compare(key, a[key], b[key], advance))]
-    _agree_on_roundings(changed)
-    return Comparison(len(common) - len(changed), differences + changed, notes)
+        walk = _Walk(advance)
+        for key in (key for key in a if key in b):
+            walk.entry(key, a[key], b[key])
+        walk.tree(first.others, second.others)
+    changed = {found.key for found in walk.differences if not found.only_rounded}
+    missing = []
+    for side, own, other in (("a", a, b), ("b", b, a)):
+        twins = {v: k for k, v in own.items() if isinstance(v, Stored) and k in other}
+        for key, entry in ((key, entry) for key, entry in own.items() if key not in other):
+            twin = twins.get(entry) if isinstance(entry, Stored) else None
+            if twin is None or twin in changed or first.named != second.named:
+                missing.append(Difference(key, f"only-in-{side}"))
+            else:
+                notes.append(f"{key} is only in {side.upper()}, where it is tied to {twin}")
+    agree_on_roundings(walk.differences)
+    return Comparison(walk.identical, missing + walk.differences, notes)
 
 
 def _by_position(entries: dict[str, object], names: list[str]) -> dict[str, object]:
@@ -78,17 +80,22 @@ def _by_position(entries: dict[str, object], names: list[str]) -> dict[str, obje
 def _notes(first: Checkpoint, second: Checkpoint) -> Iterator[str]:
     if first.named != second.named:
         yield "one file has no names, so tensors are matched by position"
-    elif first.entries.keys() == second.entries.keys():
+        return
+    if first.entries.keys() == second.entries.keys():
         if list(first.entries) != list(second.entries):
             yield "the keys come in another order"
         if {*map(frozenset, first.names().values())} != {*map(frozenset, second.names().values())}:
             yield "the files tie different keys"
         if not _same(first.module_metadata, second.module_metadata):
             yield "the modules' _metadata differs"
+    keys = sorted({key for key, _ in first.notes.items() ^ second.notes.items()})
+    tensors = first.entries | second.entries
+    if keys := [key for key in keys if key not in ("format", TAG_NOTE) and key not in tensors]:
+        yield f"the files' own metadata differs in {quote(keys)}"
 
 
 def _same(first: object, second: object) -> bool:
-    """Equality for extra state, in which NaN equals NaN and True is not 1."""
+    """Equality for extra state, in which NaN equals NaN, -0.0 is not 0.0 and True is not 1."""
     pending = [(first, second)]
     while pending:
         match pending.pop():
@@ -97,80 +104,77 @@ def _same(first: object, second: object) -> bool:
             case (list(a), list(b)) | (tuple(a), tuple(b)) if len(a) == len(b):
                 pending += zip(a, b, strict=True)
             case a, b:
-                nested = isinstance(a, dict | list | tuple)
-                if nested or type(a) is not type(b) or (a != b and repr(a) != repr(b)):
+                if isinstance(a, dict | list | tuple) or type(a) is not type(b):
+                    return False
+                if repr(a) != repr(b) if isinstance(a, float | complex) else a != b:
                     return False
     return True
 
 
-def _compare(key: str, a: object, b: object, advance: Callable[[float], None]) -> Difference | None:
-    if not (isinstance(a, Stored) and isinstance(b, Stored)):
-        shown = ["a tensor" if isinstance(side, Stored) else quote(side) for side in (a, b)]
-        return None if _same(a, b) else Difference(key, "extra-state", " -> ".join(shown))
-    dtypes = f"{name_of(a.scalar)} -> {name_of(b.scalar)}"
-    if a.shape != b.shape:
-        advance(a.count)
-        also = f", {dtypes}" if a.scalar != b.scalar else ""
-        return Difference(key, "shape", f"{list(a.shape)} -> {list(b.shape)}{also}")
-    recast_ = a.scalar != b.scalar
-    ways = methods(a.scalar, b.scalar) if recast_ else {CORRECT: lambda block: block}
-    if not ways:
-        advance(a.count)
-        return Difference(key, "dtype", f"{dtypes}; no cast is defined between these")
-    wrong, example = 0, ""
-    start = 0
-    for old, new in zip(a.blocks(), b.blocks(), strict=True):
-        expected = ways[CORRECT](old)
-        differs = mismatches(expected, new, b.scalar, any_nan=recast_)
-        if differs.any():
-            at = int(differs.argmax())
-            example = example or (
-                f"at {list(map(int, np.unravel_index(start + at, a.shape)))} A has "
-                f"{_show(old, at, a.scalar)} and B has {_show(new, at, b.scalar)}"
-                + f", not {_show(expected, at, b.scalar)}"
-                * recast_
-            )
-            wrong += int(differs.sum())
-        start += old.size
-        advance(old.size)
-    if not wrong:
-        return (
-            Difference(key, "dtype", f"{dtypes}, {CORRECT}", 0, True, [CORRECT])
-            if recast_
-            else None
-        )
-    summary = f"{wrong:,} of {a.count:,} values differ; {example}"
-    if not recast_:
-        return Difference(key, "bits", summary, wrong)
-    for old, new in zip(a.blocks(), b.blocks(), strict=True):
-        # A short look first, since most ways fail within a few values.
-        for part in (slice(2048), slice(None)):
-            ways = {
-                name: way
-                for name, way in ways.items()
-                if not mismatches(way(old[part]), new[part], b.scalar, any_nan=True).any()
-            }
-        if not ways:
-            break
-    return Difference(key, "dtype", f"{dtypes}, not {CORRECT}: {summary}", wrong, False, list(ways))
+class _Walk:
+    def __init__(self, advance: Callable[[float], None]) -> None:
+        self.advance = advance
+        self.identical = 0
+        self.differences: list[Difference] = []
+
+    def entry(self, key: str, a: object, b: object) -> None:
+        if isinstance(a, Stored) and isinstance(b, Stored):
+            found = compare_tensors(key, a, b, self.advance)
+        else:
+            shown = " -> ".join("a tensor" if isinstance(v, Stored) else quote(v) for v in (a, b))
+            found = None if _same(a, b) else Difference(key, "extra-state", shown)
+        self.identical += found is None
+        self.differences += [found] if found else []
+
+    def tree(self, first: object, second: object) -> None:
+        """Compare what a trainer keeps beside the weights, under dotted paths such as `ema.w`."""
+        pending: list[tuple[str, int, Any, Any]] = [("", 0, first, second)]
+        # The values are held so that their ids stay theirs.
+        seen: dict[tuple[int, int], object] = {}
+        left = MAX_PARTS
+        while pending:
+            path, depth, a, b = pending.pop()
+            parts = _parts(a, b)
+            if parts is None:
+                self._leaf(path, a, b)
+            elif (id(a), id(b)) not in seen:
+                seen[id(a), id(b)] = a, b
+                left -= len(parts)
+                if left < 0 or depth > MAX_DEPTH:
+                    cause = f"more than {MAX_PARTS:,} parts, or {MAX_DEPTH} levels"
+                    self.differences.append(Difference(path, "uncompared", cause))
+                    if left < 0:
+                        return
+                elif not isinstance(a, dict) and _are_scalars(a) and _are_scalars(b):
+                    self.entry(path, a, b)
+                else:
+                    for name, x, y in reversed(parts):
+                        pending.append((".".join(filter(None, (path, name))), depth + 1, x, y))
+
+    def _leaf(self, path: str, a: object, b: object) -> None:
+        if a is _ABSENT or b is _ABSENT:
+            self.differences.append(Difference(path, f"only-in-{'b' if a is _ABSENT else 'a'}"))
+        else:
+            self.entry(path, a, b)
 
 
-def _agree_on_roundings(differences: list[Difference]) -> None:
-    """A small tensor fits many ways of rounding, so one that fits the whole file comes first."""
-    wrong = [found for found in differences if found.correctly_rounded is False]
-    explained = [set(found.roundings) for found in wrong if found.roundings]
-    common = set.intersection(*explained) if explained else set()
-    for found in wrong:
-        found.roundings.sort(key=lambda way: way not in common)
-        how = f"It was {found.roundings[0]}" if found.roundings else "No known rounding gives it"
-        found.detail += f". {how}"
+def _are_scalars(value: object) -> bool:
+    """A list of numbers, such as a history of losses, is one entry."""
+    return isinstance(value, list | tuple) and all(isinstance(v, int | float) for v in value)
 
 
-def _show(values: Array, at: int, scalar: Scalar) -> str:
-    one = values[at : at + 1]
-    if isinstance(scalar, DType) and not scalar.is_floating_point:
-        return str(one.item())
-    word = int(one.view(f"u{one.itemsize}")[0])
-    if not widened(scalar):
-        return f"{word:#x}"
-    return f"{recast(one, scalar, float64).item()!r} ({word:#x})"
+def _parts(a: Any, b: Any) -> list[tuple[str, object, object]] | None:
+    """The pairs that two containers of one kind hold, each with its step in a path."""
+    if isinstance(a, Instance) and isinstance(b, Instance) and a.name == b.name:
+        fields = ("arguments", "state", "items", "entries")
+        pairs = [(getattr(a, name), getattr(b, name)) for name in fields]
+        return [("", x, y) for x, y in pairs if x or y or not _same(x, y)]
+    if isinstance(a, list | tuple) and type(a) is type(b):
+        a, b = dict(enumerate(a)), dict(enumerate(b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return [(_step(key), a.get(key, _ABSENT), b.get(key, _ABSENT)) for key in a | b]
+    return None
+
+
+def _step(key: object) -> str:
+    return key[:200] if isinstance(key, str) else quote(key)

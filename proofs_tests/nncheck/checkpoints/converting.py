@@ -4,30 +4,45 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from nncheck.checkpoints.losses import (
     TAG_PREFIX,
-    follows_casts,
+    may_hide_extremes,
     measure,
     parse_target,
     range_of,
     recast,
 )
+from nncheck.checkpoints.quantized import cast_tensors
+from nncheck.checkpoints.underflow import Underflow
 from nncheck.errors import CannotRun
 from nnimpl.files import Checkpoint, Stored
 from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, name_of, quote, storage_of
 from nnimpl.files.torchlean import TAG_NOTE
-from nnimpl.numbers import FloatFormat
 from nnimpl.numbers.formats import word_dtype
 
 
 @dataclass
 class Conversion:
-    """`altered` counts what went beyond rounding, once the result has been written."""
+    """Refuses what goes beyond rounding, unless it is allowed, and then counts it."""
 
     to: str | None
-    saturate: bool
     advance: Callable[[float], None]
-    altered: Counter[str] = field(default_factory=Counter)
+    saturate: bool = False
+    allow_underflow: bool = False
+    allow_loss: bool = False
+    # By tensor, since a writer may read one twice. Complete once the result has been written.
+    _zeroed: dict[str, int] = field(default_factory=dict)
+    _altered: dict[str, Counter[str]] = field(default_factory=dict)
+
+    @property
+    def zeroed(self) -> int:
+        return sum(self._zeroed.values())
+
+    @property
+    def altered(self) -> Counter[str]:
+        return sum(self._altered.values(), Counter())
 
     def of(self, checkpoint: Checkpoint) -> Checkpoint:
         entries, notes = dict(checkpoint.entries), dict(checkpoint.notes)
@@ -37,32 +52,49 @@ class Conversion:
         if self.to and self.to.startswith(TAG_PREFIX):
             notes[TAG_NOTE] = self.to
             pairs = self.to.count("(")
+        following = set(cast_tensors(checkpoint))
         for stored, keys in checkpoint.names().items():
+            follows = stored in following
             # Most complex tags have no dtype, so under any of them the coordinates are cast.
             if pairs and target:
                 stored = _coordinates(keys[0], stored, pairs, old_tag.count("("))
                 target = coordinate_of(target)
-            entries.update(dict.fromkeys(keys, self._converted(keys[0], stored, target)))
+            wanted = target if target and follows else stored.scalar
+            entries.update(dict.fromkeys(keys, self._converted(keys[0], stored, wanted)))
         return replace(checkpoint, entries=entries, notes=notes)
 
-    def _converted(self, key: str, stored: Stored, wanted: Scalar | None) -> Stored:
+    def _converted(self, key: str, stored: Stored, target: Scalar) -> Stored:
         source = stored.scalar
-        target = wanted if wanted and follows_casts(source) else source
 
-        def pieces(size: int) -> Iterator[Array]:
+        def copied(size: int) -> Iterator[Array]:
             for block in stored.pieces(size):
-                yield block if target == source else self._cast(key, block, source, target)
+                yield block
                 self.advance(block.size)
 
-        return Stored(target, stored.shape, pieces)
+        def cast(size: int) -> Iterator[Array]:
+            self._altered[key], underflow = Counter(), Underflow(source, target)
+            for block in copied(size):
+                result = self._cast(key, block, source, target)
+                underflow.add(block, result)
+                yield result
+            self._zeroed[key] = underflow.count
+            if not self.allow_underflow and (share := underflow.excess(stored.blocks())):
+                raise CannotRun(
+                    f"{underflow.count:,} of the values of {quote(key)}, {share:.1%} of its norm, "
+                    f"would become zero in {name_of(target)}; nothing was written. "
+                    "--allow-underflow writes them as zeros, and `nnspec audit` lists such tensors"
+                )
+
+        return Stored(target, stored.shape, copied if target == source else cast)
 
     def _cast(self, key: str, block: Array, source: Scalar, target: Scalar) -> Array:
         limits, _ = range_of(target), range_of(source)
         result = recast(block, source, target, saturate=self.saturate)
+        altered = self._altered[key]
         if coordinate_of(source) is not source and coordinate_of(target) is target:
-            self.altered["values that lost an imaginary part"] += int((block.imag != 0).sum())
-        # A format without NaN turns it into zero, where no look at the result would find it.
-        if limits.format.nan is None or _reaches_the_top(result, limits.format):
+            self._lose(key, "imaginary parts", target, int((block.imag != 0).sum()))
+            block, source = np.ascontiguousarray(block.real), coordinate_of(source)
+        if may_hide_extremes(result, target):
             loss = measure(block, source, target)
             if loss.overflow and not self.saturate:
                 raise CannotRun(
@@ -70,11 +102,23 @@ class Conversion:
                     f"{name_of(target)} (largest {limits.largest:.6g}); nothing was written. "
                     "--saturate clamps such values, and `nnspec audit` lists them"
                 )
-            self.altered[f"finite values clamped to {limits.largest:.6g}"] += loss.overflow
-            self.altered[f"Infs and NaNs that {name_of(target)} lacks"] += loss.special_lost
-            if self.saturate and limits.format.encoding == "ieee":
-                self.altered["infinities clamped"] += _infinities(block, source)
+            altered[f"finite values clamped to {limits.largest:.6g}"] += loss.overflow
+            if self.saturate:
+                altered["infinities clamped"] += _infinities(block, source)
+            elif limits.format.encoding != "ieee":
+                self._lose(key, "infinities", target, _infinities(block, source))
+            if limits.format.nan is None:
+                self._lose(key, "NaNs", target, loss.nan)
         return result
+
+    def _lose(self, key: str, what: str, target: Scalar, count: int) -> None:
+        if count and not self.allow_loss:
+            raise CannotRun(
+                f"{quote(key)} holds {what}, which {name_of(target)} lacks; nothing was written. "
+                + "--saturate clamps them, and " * (what == "infinities")
+                + "--allow-loss casts them anyway"
+            )
+        self._altered[key][f"{what} that {name_of(target)} lacks"] += count
 
 
 def _coordinates(key: str, stored: Stored, pairs: int, stored_pairs: int) -> Stored:
@@ -89,18 +133,6 @@ def _coordinates(key: str, stored: Stored, pairs: int, stored_pairs: int) -> Sto
         (*stored.shape, 2),
         lambda size: (block.view(storage_of(part)) for block in stored.pieces(size // 2)),
     )
-
-
-def _reaches_the_top(result: Array, format: FloatFormat) -> bool:
-    """Whether any word is the largest value, Inf or NaN. Few blocks have one."""
-    words = result.view(word_dtype(format.width))
-    if format.encoding == "finite-unsigned-zero" and (words == format.sign_bit).any():
-        return True
-    if format.width < 8 * words.itemsize:
-        return bool((words & format.sign_bit - 1).max() >= format.largest)
-    # The most positive word and the most negative one, found without a temporary array.
-    positive, negative = int(words.view(f"i{words.itemsize}").max()), int(words.max())
-    return positive >= format.largest or negative >= format.sign_bit | format.largest
 
 
 def _infinities(block: Array, source: Scalar) -> int:

@@ -8,6 +8,7 @@ from typing import get_args
 
 from nncheck.errors import CannotRun
 from nnimpl.files import shards
+from nnimpl.files.folders import is_index
 from nnimpl.files.writing import FileFormat
 
 DEFAULT_SHARD_SIZE = 5 * 10**9
@@ -34,7 +35,7 @@ def parse_destination(text: str, format: str | None, shard_size: str | None) -> 
     suffix = path.suffix.lower()
     if "://" in text or not text:
         raise CannotRun(f"the output must be a local file or folder, not {text!r}")
-    if path.name.endswith(".index.json"):
+    if is_index(path.name):
         raise CannotRun(f"to write shards, name their folder instead of {path.name}")
     if format is None and suffix in _READ_ONLY:
         raise CannotRun(f"{suffix} files are not written; name a .safetensors file or a --format")

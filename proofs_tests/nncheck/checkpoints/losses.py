@@ -117,6 +117,21 @@ def measure(values: Array, source: Scalar, target: Scalar) -> Loss:
     return total
 
 
+def may_hide_extremes(result: Array, target: Scalar) -> bool:
+    """Whether a cast's result could stand for an overflow, an Inf or a NaN. Few blocks do."""
+    format = range_of(target).format
+    if format.nan is None:  # NaN becomes zero, where no look at the result would find it.
+        return True
+    words = result.view(word_dtype(format.width))
+    if format.encoding == "finite-unsigned-zero" and (words == format.sign_bit).any():
+        return True
+    if format.width < 8 * words.itemsize:
+        return bool((words & format.sign_bit - 1).max() >= format.largest)
+    # The most positive word and the most negative one, found without a temporary array.
+    positive, negative = int(words.view(f"i{words.itemsize}").max()), int(words.max())
+    return positive >= format.largest or negative >= format.sign_bit | format.largest
+
+
 def _measure(block: Array, source: Scalar, target: Scalar) -> Loss:
     part, aim = coordinate_of(source), coordinate_of(target)
     wide = widened(range_of(source).format, range_of(target).format)

@@ -16,6 +16,9 @@ def audit(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw each tensor's exponent range.")
     ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The weights in a training checkpoint.")
+    ] = None,
 ) -> None:
     """Count the values that a cast would change, turn to zero or overflow."""
     from nncheck.checkpoints.auditing import audit_checkpoint
@@ -25,7 +28,7 @@ def audit(
     target = parse_target(to)
     range_of(target)
     require_replaceable(audit=json, audit_page=html, inputs=[Path(file)])
-    with opened(file) as checkpoint:
+    with opened(file, key) as checkpoint:
         report = audit_checkpoint(file, checkpoint, target)
     if json:
         write_report(json, "audit", report.document())

@@ -112,3 +112,28 @@ def test_a_file_without_names_is_matched_by_position(nnspec, write):
         ("#2", "only-in-b"),
         ("second", "bits"),
     ]
+
+
+@pytest.mark.parametrize(
+    "before, dtype, cause",
+    [
+        (np.float32([0, 1]), "bool", "from floating to bool"),
+        (np.float32([2.75]), "int64", "from floating to integer"),
+        (np.int64([2]), "float32", "from integer to floating"),
+        (np.complex64([1]), "float32", "from complex to floating"),
+        (np.int64([1, 300]), "uint8", "1 values wrap"),
+        (np.int8([-1]), "uint64", "1 values wrap"),
+        (np.float32([1, 1e9]), "float16", "1 values overflow"),
+        (np.float32([1, 1e9]), "float8_e4m3fn", "1 values overflow"),
+        (np.float32([1, 1e9]), "float4_e2m1fn", "1 values overflow"),
+        (np.complex128([1e300j]), "complex64", "1 values overflow"),
+        (np.array([2.0**100], ml_dtypes.float8_e8m0fnu), "float16", "1 values overflow"),
+        (np.float32([1, math.inf]), "float8_e4m3fn", "1 Infs or NaNs are lost"),
+        (np.float32([0.000183]), "float8_e4m3fn", "100.0% of the norm"),
+    ],
+)
+def test_allowing_casts_accepts_nothing_beyond_rounding(before, dtype, cause, nnspec, write):
+    write("a", {"w": before})
+    write("b", {"w": nnimpl.cast(before, dtype)})
+    ran = nnspec("diff a b --allow-cast")
+    assert ran.status == 1 and cause in ran.out

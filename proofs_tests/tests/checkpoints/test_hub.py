@@ -1,111 +1,151 @@
+"""`hf://` through the real client library, against a hub on this machine."""
+
+import hashlib
 import json
-import os
 import shutil
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import unquote
 
-import huggingface_hub
 import pytest
-import safetensors.torch
-import torch
+from huggingface_hub import constants
 
-import nnimpl
-from nncheck.checkpoints.locations import download
+from nncheck.checkpoints import hub as fetching
 
-RESNET = "hf://timm/resnet18.a1_in1k"
-LARGE = pytest.mark.skipif(
-    not os.environ.get("NNSPEC_LARGE_MODELS"), reason="downloads 300 MB; set NNSPEC_LARGE_MODELS=1"
-)
+COMMIT = "c0ffee00" * 5
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server.hub, self.path.partition("?")[0]
+        status, body = 200, b""
+        if hub.failures:
+            status = hub.failures.pop()
+        elif "owner/model" not in path:
+            status = 404
+        elif path.startswith("/api/"):
+            names = [str(file.relative_to(hub.folder)) for file in hub.folder.rglob("*.*")]
+            files = [{"rfilename": name} for name in names]
+            body = json.dumps({"id": "owner/model", "sha": COMMIT, "siblings": files}).encode()
+        else:
+            revision, _, name = path.partition("/resolve/")[2].partition("/")
+            body = (hub.folder / name).read_bytes()
+            if self.command == "HEAD":
+                hub.asked.append((name, unquote(revision)))
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
 
 
 @pytest.fixture
-def fetched(tmp_path, monkeypatch, write):
-    """Stands a folder in for the hub, and lists what is asked of it."""
-    remote, cache, asked = tmp_path / "remote", tmp_path / "snapshots" / "c0ffee", []
+def hub(tmp_path, monkeypatch, write):
+    remote = tmp_path / "remote"
     write("remote", {"a": [1], "b": [2]}, shard_size=4)
-    (remote / "vae").mkdir()
+    for folder in ("vae", "onnx"):
+        (remote / folder).mkdir()
     write("remote/vae/weights.safetensors", {"v": [1]})
-    (remote / "onnx").mkdir()
+    write("remote/vae/weights.fp16.safetensors", {"v": [2]})
+    shutil.copy(
+        remote / "model.safetensors.index.json", remote / "model.safetensors.index.fp16.json"
+    )
     for name in ("pytorch_model.bin", "onnx/model.onnx", "config.json"):
         (remote / name).touch()
-
-    def model_info(model, revision):
-        if model != "owner/model":
-            raise OSError("404 Client Error.\n\nRepository Not Found")
-        names = [str(path.relative_to(remote)) for path in remote.rglob("*.*")]
-        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=name) for name in names])
-
-    def hf_hub_download(model, name, revision):
-        asked.append((name, revision))
-        (cache / name).parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copy(remote / name, cache / name)
-
-    stand_in = SimpleNamespace(
-        model_info=model_info, hf_hub_download=hf_hub_download, is_offline_mode=lambda: False
-    )
-    monkeypatch.setitem(sys.modules, "huggingface_hub", stand_in)
-    return asked
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.hub = SimpleNamespace(folder=remote, asked=[], failures=[])
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(fetching, "WAITS", (0, 0))
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server.hub
+        server.shutdown()
 
 
-def test_only_the_index_and_its_shards_are_fetched_from_one_commit(nnspec, fetched):
-    assert nnspec("diff hf://owner/model@v2 remote").status == 0
-    assert fetched == [
-        ("model.safetensors.index.json", "v2"),
-        ("model-00001-of-00002.safetensors", "c0ffee"),
-        ("model-00002-of-00002.safetensors", "c0ffee"),
+@pytest.mark.parametrize(
+    "address, revision",
+    [
+        ("owner/model@v2", "v2"),
+        ("models/owner/model", "main"),
+        ("owner/model@refs/pr/3", "refs/pr/3"),
+        ("owner/model@my%2Fbranch", "my/branch"),
+    ],
+)
+def test_only_the_index_and_its_shards_are_fetched_from_one_commit(address, revision, nnspec, hub):
+    assert nnspec(f"diff hf://{address} remote").status == 0
+    assert hub.asked == [
+        ("model.safetensors.index.json", revision),
+        ("model-00001-of-00002.safetensors", COMMIT),
+        ("model-00002-of-00002.safetensors", COMMIT),
     ]
 
 
 @pytest.mark.parametrize("path", ["vae", "vae/", "vae/weights.safetensors"])
-def test_a_path_picks_a_folder_or_a_file_of_the_model(path, nnspec, fetched):
-    assert nnspec(f"diff hf://owner/model/{path} remote/vae").status == 0
-    assert fetched == [("vae/weights.safetensors", None)]
+def test_a_path_picks_a_file_or_a_folders_plain_weights(path, nnspec, hub):
+    assert nnspec(f"diff hf://owner/model@refs/pr/3/{path} remote/vae").status == 0
+    assert hub.asked == [("vae/weights.safetensors", "refs/pr/3")]
+
+
+def test_a_variants_index_brings_its_shards(nnspec, hub):
+    assert nnspec("diff hf://owner/model/model.safetensors.index.fp16.json remote").status == 0
 
 
 @pytest.mark.parametrize(
     "location, cause",
-    [("owner/other", "Not Found"), ("owner/model/x", "has no x"), ("owner/model/onnx", "no .safe")],
+    [
+        ("owner/other", "404"),
+        ("owner/model/x", "has no x"),
+        ("owner/model/onnx", "no .safe"),
+        ("buckets/owner/model", "a bucket"),
+    ],
 )
-def test_what_the_hub_lacks_gets_one_line(location, cause, nnspec, fetched):
+def test_what_the_hub_lacks_gets_one_line(location, cause, nnspec, hub):
     result = nnspec(f"audit hf://{location} --to float16")
-    assert (result.status, result.err.count("\n"), fetched) == (2, 1, [])
+    assert (result.status, result.err.count("\n"), hub.asked) == (2, 1, [])
     assert cause in result.err
+
+
+def test_a_hub_that_is_down_is_tried_again_and_then_the_cache_is_used(nnspec, hub):
+    hub.failures[:] = [503] * 3
+    assert "503" in nnspec("diff hf://owner/model remote").err
+    hub.failures[:] = [503, 429]
+    assert nnspec("diff hf://owner/model remote").status == 0
+    hub.failures[:] = [503] * 9
+    ran = nnspec("diff hf://owner/model remote")
+    assert ran.status == 0 and "using the cached" in ran.err and len(hub.failures) == 8
+
+
+def test_a_refusal_by_the_hub_is_not_hidden_by_the_cache(nnspec, hub):
+    assert nnspec("diff hf://owner/model remote").status == 0
+    hub.failures[:] = [403]
+    assert nnspec("diff hf://owner/model remote").status == 2
+
+
+def test_a_cache_that_holds_part_of_a_model_is_not_taken_for_the_whole(nnspec, hub, monkeypatch):
+    for path in ("", "/vae/weights.fp16.safetensors"):
+        assert nnspec(f"audit hf://owner/model{path} --to half").status == 0
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert "only the variant" in nnspec("audit hf://owner/model/vae --to half").err
+    next(Path("cache").rglob("model-00002-*")).unlink()
+    assert "lacks some of the shards" in nnspec("audit hf://owner/model --to half").err
 
 
 def test_without_the_extra_the_error_says_what_to_install(nnspec, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert "nnspec[hub]" in nnspec("audit hf://owner/model --to float16").err
-
-
-def test_resnet18_has_its_known_counts(nnspec, monkeypatch):
-    nnspec(f"audit {RESNET} --to float16 --json half.json")
-    half = json.loads(Path("half.json").read_text())
-    assert (half["totals"]["to_zero"], half["totals"]["overflow"]) == (6113, 0)
-    assert sum(t["to_zero"] for t in half["tensors"] if t["name"].endswith("running_var")) == 8
-    assert len(half["untouched"]) == 20
-    # The model is in the cache now, which must be enough.
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    assert "740 overflow" in nnspec(f"audit {RESNET} --to float8_e4m3fn").out
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        RESNET,
-        pytest.param("hf://distilbert/distilgpt2", marks=LARGE),
-        pytest.param("hf://HuggingFaceTB/SmolLM2-135M-Instruct", marks=LARGE),
-    ],
-)
-def test_real_models_round_trip_bit_for_bit_and_open_in_pytorch(model, nnspec):
-    original = download(model)
-    nnimpl.save(nnimpl.load(original), "saved")
-    assert nnspec(f"convert {original} converted").status == 0
-    expected = safetensors.torch.load_file(original)
-    for name in ("saved", "converted"):
-        found = safetensors.torch.load_file(name)
-        os.unlink(name)
-        assert found.keys() == expected.keys()
-        for key, tensor in expected.items():
-            assert (found[key].dtype, found[key].shape) == (tensor.dtype, tensor.shape)
-            assert torch.equal(*(t.flatten().view(torch.uint8) for t in (found[key], tensor)))

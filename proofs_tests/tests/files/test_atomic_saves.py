@@ -91,10 +91,17 @@ def test_a_new_file_gets_the_usual_permissions(tmp_path):
     assert mode(tmp_path / "state") == mode(tmp_path / "plain")
 
 
-def test_a_link_is_followed_and_a_pipe_is_left_alone(tmp_path):
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_link_is_replaced_and_the_file_behind_it_stays(exists, tmp_path):
+    if exists:
+        (tmp_path / "step-1").write_text("old")
     (tmp_path / "latest").symlink_to("step-1")
     nnimpl.save(state(1), tmp_path / "latest")
-    assert (tmp_path / "latest").is_symlink() and list(nnimpl.load(tmp_path / "step-1"))
+    assert not (tmp_path / "latest").is_symlink() and list(nnimpl.load(tmp_path / "latest"))
+    assert [path.read_text() for path in tmp_path.glob("step-1")] == ["old"] * exists
+
+
+def test_a_pipe_is_left_alone(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="Not a regular file"):
         nnimpl.save(state(1), tmp_path / "pipe")

@@ -6,7 +6,7 @@ import safetensors.numpy
 
 import nnimpl
 from nnimpl.files import CheckpointError
-from nnimpl.files.opening import choose_checkpoint
+from nnimpl.files.folders import choose_checkpoint
 
 
 def test_shards_load_from_their_folder_or_index_with_ties_and_metadata(tmp_path, samples, contents):
@@ -42,6 +42,12 @@ def test_the_hubs_layout_loads_though_its_shards_are_links(tmp_path):
         ["model.safetensors.index.json", "consolidated.safetensors", "pytorch_model.bin"],
         ["adapter_model.safetensors", "adapter_model.bin", "._adapter_model.safetensors"],
         ["net.safetensors.index.json", "net-00001-of-00002.safetensors"],
+        ["diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.fp16.safetensors"],
+        ["unet.bin", "unet.fp16.safetensors", "unet.non_ema.bin"],
+        ["unet.fp16.safetensors", "unet.fp16.bin"],
+        ["unet.safetensors.index.json", "unet.safetensors.index.fp16.json"],
+        ["unet.safetensors", "unet.safetensors.index.fp16.json", "unet.fp16-1-of-2.safetensors"],
+        ["model.safetensors.index.fp16.json", "model.fp16-00001-of-00002.safetensors"],
         ["model-00001-of-00001.safetensors"],
         ["weights.pth", "training_args.bin", "optimizer.pt", "rng_state.pth", "config.json"],
     ],
@@ -56,6 +62,8 @@ def test_the_checkpoint_is_picked_from_among_a_models_files(names):
         (["a.safetensors", "b.safetensors"], "name one of"),
         (["model-00001-of-00002.safetensors"], "no index"),
         (["model-00001-of-00010.safetensors", "model-00002-of-00010.safetensors"], "no index"),
+        (["net.pt", "net.epoch9.pt"], "name one of"),
+        (["unet.fp16.safetensors", "unet.bf16.safetensors"], "name one of"),
         (["config.json", "model.onnx"], "no .safetensors"),
     ],
 )

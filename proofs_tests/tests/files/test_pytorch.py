@@ -1,17 +1,27 @@
 import json
 import os
-import sys
+import random
 import zipfile
 
 import pytest
-import safetensors.torch
-import torch
 
 import nnimpl
-from nnimpl.files import CheckpointError, pytorch
+from nnimpl.files import CheckpointError
 from nnimpl.numbers.dtypes import DTYPES
 
-SHARED_DTYPES = [name for name in DTYPES if hasattr(torch, name) and name != "float8_e8m0fnu"]
+pytestmark = pytest.mark.external
+SHARED_DTYPES = [
+    name
+    for name in DTYPES
+    if not name.startswith(("float4", "float6", "float8_e8")) or name == "float64"
+]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _import_pytorch():
+    global safetensors, torch
+    import safetensors.torch
+    import torch
 
 
 def tied_model():
@@ -75,11 +85,13 @@ def test_weights_load_from_under_a_wrapper_key(wrapper, zipped, tmp_path):
     assert loaded["2.weight"] is loaded["0.weight"]
 
 
-def test_views_keep_their_values_and_outlive_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(pytorch, "_REMAP_AFTER", 10)
+def test_views_keep_their_values_and_outlive_the_file(tmp_path):
     base, phase = torch.arange(4.0).reshape(2, 2), torch.tensor([1 + 2j])
     state = {"a": base, "t": base.T, "one": base[1:, 1], "wide": base[0, 1].expand(3)}
     state |= {"phase": phase, "conj": phase.conj(), "leaf": torch.nn.Parameter(base.clone())}
+    state |= {"negated": phase.clone().conj().imag, "empty": torch.ones(0, 3), "scalar": base[1, 1]}
+    state["noted"] = torch.ones(1)
+    state["noted"].note = "an attribute"
     torch.save(state, tmp_path / "file.bin")
     loaded = nnimpl.load(tmp_path / "file.bin")
     os.truncate(tmp_path / "file.bin", 0)
@@ -123,23 +135,68 @@ def doubling(levels):
 @pytest.mark.parametrize(
     "saved, cause",
     [
-        (torch.ones(1), "it holds a Tensor"),
-        ({"net": {"w": torch.ones(1)}}, "'net' holds tensors"),
-        ({"w": torch.ones(1).expand(10**6, 10**6)}, "far more than the file holds"),
-        ({"w": torch.ones(1).to_sparse()}, "sparse"),
-        ({"w": torch.ones(1, device="meta")}, "without values"),
-        ({"x": doubling(60)}, "parts"),
+        (lambda: torch.ones(1), "it holds a Tensor"),
+        (lambda: {"gen": {"w": torch.ones(1)}}, "'gen' holds tensors"),
+        (lambda: {"w": torch.ones(1).expand(10**6, 10**6)}, "far more than the file holds"),
+        (lambda: {"w": torch.ones(1).to_sparse()}, "sparse"),
+        (lambda: {"w": torch.ones(1, device="meta")}, "without values"),
+        (lambda: {"x": doubling(60)}, "parts"),
     ],
     ids=range(6),
 )
 def test_what_is_not_a_state_dict_is_refused(saved, cause, tmp_path):
-    torch.save(saved, tmp_path / "file.pt")
+    torch.save(saved(), tmp_path / "file.pt")
     with pytest.raises(CheckpointError, match=cause):
         nnimpl.load(tmp_path / "file.pt")
 
 
-def test_without_pytorch_the_error_says_what_to_install(tmp_path, monkeypatch):
-    torch.save({}, tmp_path / "file.pt")
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(CheckpointError, match=r"nnspec\[torch\]"):
-        nnimpl.load(tmp_path / "file.pt")
+@pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_every_pickle_protocol_is_read(protocol, zipped, tmp_path):
+    state = tied_model().state_dict()
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
+    torch.save(state, tmp_path / "file.pt", **options)
+    assert listed(nnimpl.load(tmp_path / "file.pt")) == listed(state)
+
+
+def test_extra_state_may_hold_pytorchs_plain_values(tmp_path):
+    extra = {"dtype": torch.bfloat16, "on": torch.device("cuda:1"), "size": torch.Size([2])}
+    torch.save({"extra": extra}, tmp_path / "file.pt")
+    expected = {"dtype": "torch.bfloat16", "on": "cuda:1", "size": (2,)}
+    assert nnimpl.load(tmp_path / "file.pt") == {"extra": expected}
+
+
+def test_a_file_saved_without_checksums_is_sound(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save({"w": torch.ones(1)}, tmp_path / "file.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert listed(nnimpl.load(tmp_path / "file.pt")) == [("w", [1])]
+
+
+def test_any_view_of_a_shared_storage_has_pytorchs_values(tmp_path):
+    chance, base = random.Random(0), torch.arange(4000)
+    state = {}
+    for n in range(300):
+        shape = [chance.randint(0, 5) for _ in range(chance.randint(0, 3))]
+        strides = [chance.choice([0, 1, 2, 5, 200]) for _ in shape]
+        state[str(n)] = base.as_strided(shape, strides, chance.randint(0, 99))
+    torch.save(state, tmp_path / "file.pt")
+    assert listed(nnimpl.load(tmp_path / "file.pt")) == listed(state)
+
+
+def test_diff_sees_a_real_optimizers_step_and_sparse_state(nnspec):
+    model = tied_model()
+    optimizer = torch.optim.Adam(model.parameters(), lr=0)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [5])
+    model.eval()(torch.ones(2, 3)).sum().backward()
+    for step, name in enumerate("ab", 1):
+        optimizer.step()
+        parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
+        saved = {key: part.state_dict() for key, part in parts.items()}
+        torch.save(saved | {"sparse": torch.full((2,), step).to_sparse()}, name)
+    torch.save(torch.load("a"), "copy", pickle_protocol=4)
+    assert nnspec("diff a copy").status == 0
+    ran = nnspec("diff a b")
+    assert ran.status == 1 and "optimizer.state.0.step" in ran.out and " sparse." in ran.out

@@ -174,6 +174,12 @@ def test_the_librarys_files_load_and_their_notes_are_no_ties(path):
     }
 
 
+@pytest.mark.parametrize("note", ["type", "weight", "model.type", "modelspec.architecture"])
+def test_a_note_whose_value_is_a_tensors_name_invents_no_tensor(note, path):
+    safetensors.numpy.save_file({"embedding": np.ones(1)}, path, {note: "embedding"})
+    assert list(nnimpl.load(path)) == ["embedding"]
+
+
 def test_tensors_that_another_tool_edited_outrank_the_metadata_it_kept(path):
     weight = nnimpl.ones(1)
     nnimpl.save({"a": weight, "b": weight, "c": nnimpl.ones(1)}, path)

@@ -1,0 +1,75 @@
+"""How much of a tensor a cast turns to zero."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nncheck.checkpoints.losses import range_of, recast
+from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, storage_of, widened
+from nnimpl.numbers.formats import word_dtype
+
+# Of a tensor's Euclidean norm. Below this, values that become zero count as rounding.
+MOST_LOST = 0.01
+
+
+@dataclass
+class Underflow:
+    """Shown each block of one tensor, before and after its cast."""
+
+    source: Scalar
+    target: Scalar
+    count: int = 0
+    # Norms, of the values that became zero and of some blocks that held them.
+    _lost: float = 0.0
+    _seen: float = 0.0
+
+    def add(self, before: Array, after: Array) -> None:
+        limits = range_of(self.target)
+        if range_of(self.source).smallest >= limits.smallest:
+            return
+        words, sign = after.view(word_dtype(limits.format.width)), limits.format.sign_bit
+        # Most blocks have no zero of either sign, which shows without a temporary array.
+        fills_word = limits.format.width == 8 * words.itemsize
+        if fills_word and words.min() and words.view(f"i{words.itemsize}").min() != -sign:
+            return
+        values = self._values(before, words.size)
+        lost = values[words & sign - 1 == 0]
+        # A zero word may also stand for NaN, which is counted elsewhere.
+        lost = lost[(lost != 0) & (np.abs(lost) < limits.smallest)]
+        if lost.size:
+            self.count += lost.size
+            self._lost = math.hypot(self._lost, self._norm(lost))
+            if self._lost >= MOST_LOST * self._seen:
+                self._seen = math.hypot(self._seen, self._norm(values))
+
+    def excess(self, blocks: Iterable[Array]) -> float | None:
+        """The share of the norm that was lost, if it is too much. `blocks` is read only then."""
+        if not self.count or self._lost < MOST_LOST * self._seen:
+            return None
+        parts = 1 + (coordinate_of(self.target) is not self.target)
+        norm = math.hypot(*(self._norm(self._values(b, parts * b.size)) for b in blocks))
+        share = self._lost / norm if norm else 1.0
+        return share if share >= MOST_LOST else None
+
+    def _values(self, block: Array, count: int) -> Array:
+        """The real numbers that the target's `count` words come from."""
+        part = coordinate_of(self.source)
+        wide = widened(range_of(part).format)
+        assert wide is not None
+        values = block.view(storage_of(part))
+        values = values if part is wide else recast(values, part, wide)
+        if values.size < count:
+            return np.column_stack([values, np.zeros_like(values)]).ravel()
+        return values[:: values.size // count]
+
+    def _norm(self, values: Array) -> float:
+        """A value counts as no more than the target holds, or a clamped one would hide all."""
+        limits = range_of(self.target)
+        sizes = np.abs(values[np.isfinite(values)]).astype(np.float64)
+        np.minimum(sizes, limits.largest, out=sizes)
+        if not (largest := float(sizes.max(initial=0))):
+            return 0.0
+        sizes /= largest  # The squares of float64 values can leave its range.
+        return largest * math.sqrt(np.einsum("i,i", sizes, sizes))

@@ -1,0 +1,151 @@
+import argparse
+import copy
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import nnimpl
+from nnimpl.files import CheckpointError, reading
+
+
+def tensor(*values):
+    return np.array(values, np.float32)
+
+
+def run():
+    settings = argparse.Namespace(lr=0.1, folder=Path("data"))
+    settings.root = settings
+    return {
+        "model": {"w": tensor(1)},
+        "ema": {"w": tensor(2)},
+        "optimizer": {
+            "state": {0: {"exp_avg": tensor(3)}},
+            "param_groups": [{"betas": (0.9, 0.5)}],
+        },
+        "epoch": 3,
+        "best": np.float64("nan"),
+        "rng": np.arange(3),
+        "args": settings,
+    }
+
+
+def differences(nnspec):
+    status = nnspec("diff a b --allow-cast --json report.json").status
+    found = json.loads(Path("report.json").read_text())["differences"]
+    assert status == bool(found)
+    return [(difference["key"], difference["kind"]) for difference in found]
+
+
+@pytest.mark.parametrize(
+    "edit, key, kind",
+    [
+        (lambda r: r["ema"]["w"].fill(9), "ema.w", "bits"),
+        (
+            lambda r: r["optimizer"]["state"][0]["exp_avg"].fill(9),
+            "optimizer.state.0.exp_avg",
+            "bits",
+        ),
+        (
+            lambda r: r["optimizer"]["param_groups"].append({}),
+            "optimizer.param_groups.1",
+            "only-in-b",
+        ),
+        (lambda r: r.update(epoch=4), "epoch", "extra-state"),
+        (lambda r: r.update(epoch=3.0), "epoch", "extra-state"),
+        (lambda r: r.update(best=np.float64(1)), "best", "extra-state"),
+        (lambda r: r["rng"].fill(0), "rng.4", "extra-state"),
+        (lambda r: setattr(r["args"], "lr", 0.2), "args.lr", "extra-state"),
+        (lambda r: r.update(args=Path("x")), "args", "extra-state"),
+        (lambda r: r.pop("ema"), "ema", "only-in-a"),
+    ],
+)
+def test_diff_compares_all_that_a_trainer_saves(edit, key, kind, nnspec, write_pt):
+    write_pt("a", run())
+    write_pt("b", changed := run())
+    assert differences(nnspec) == []
+    edit(changed)
+    write_pt("b", changed)
+    assert differences(nnspec) == [(key, kind)]
+
+
+@pytest.mark.parametrize(
+    "saved, key",
+    [
+        (lambda w: {"generator": {"w": w}, "critic": {"w": tensor(0)}}, "generator.w"),
+        (lambda w: {"state": {0: {"m": w}}, "param_groups": []}, "state.0.m"),
+        (lambda w: {"model": {"a": tensor(0), "inner": {"w": w}}}, "model.inner.w"),
+        (lambda w: [w], "the file.0"),
+    ],
+)
+def test_diff_needs_no_state_dict(saved, key, nnspec, write_pt):
+    write_pt("a", saved(tensor(1)))
+    write_pt("b", saved(tensor(2)))
+    assert differences(nnspec) == [(key, "bits")]
+
+
+def test_what_diff_cannot_compare_is_a_difference(nnspec, write_pt):
+    deep = [tensor(1)]
+    for _ in range(101):
+        deep = [deep]
+    for name in "ab":
+        write_pt(name, {"model": {"w": tensor(1)}, "deep": deep})
+    assert [kind for _, kind in differences(nnspec)] == ["uncompared"]
+
+
+def test_a_key_that_one_side_dropped_for_a_tie_is_a_note(nnspec, write_pt):
+    embedding = tensor(1, 2)
+    write_pt("a", {"embed.weight": embedding, "head.weight": embedding})
+    os.mkdir("b")
+    safetensors.numpy.save_file(
+        {"embed.weight": embedding}, "b/model.safetensors", {"format": "pt"}
+    )
+    for line, side in (("diff a b", "A"), ("diff b a", "B")):
+        ran = nnspec(line)
+        assert ran.status == 0
+        assert f"head.weight is only in {side}, where it is tied to embed.weight" in ran.out
+    write_pt("a", {"embed.weight": embedding, "head.weight": copy.copy(embedding)})
+    assert differences(nnspec) == [("head.weight", "only-in-a")]
+    write_pt("a", dict.fromkeys(["embed.weight", "head.weight"], tensor(1, 3)))
+    assert differences(nnspec) == [("head.weight", "only-in-a"), ("embed.weight", "bits")]
+
+
+def test_convert_takes_one_set_of_weights_and_names_the_rest(nnspec, write_pt):
+    write_pt("in", run())
+    assert "only the weights are read, not ['ema', 'optimizer'" in nnspec("convert in model").err
+    assert nnspec("convert in ema --key ema").status == 0
+    assert [nnimpl.load(name)["w"].item() for name in ("model", "ema")] == [1, 2]
+    assert nnspec("diff in model").status == 1
+
+
+@pytest.mark.parametrize("key", ["net", "module", "ema"])
+def test_a_less_usual_key_is_taken_only_when_there_is_no_other(key, tmp_path, write_pt):
+    write_pt("in", {key: {"w": tensor(1)}, "epoch": 1})
+    assert list(nnimpl.load(tmp_path / "in")) == ["w"]
+    for other in (tensor(2), {"w": tensor(2)}):
+        write_pt("in", {key: {"w": tensor(1)}, "other": other})
+        with pytest.raises(CheckpointError, match=f"--key.*{key}"):
+            nnimpl.load(tmp_path / "in")
+
+
+def test_a_pickles_code_is_never_run(nnspec, write_pt):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("made",)
+
+    write_pt("a", {"w": MakesAFolder()})
+    assert "mkdir', and loading that could run code" in nnspec("convert a out").err
+    write_pt("b", {"model": {"w": tensor(1)}, "hook": MakesAFolder()})
+    assert (nnspec("convert b out").status, nnspec("diff a b").status) == (0, 1)
+    assert not Path("made").exists()
+
+
+def test_the_bytes_read_are_in_proportion_to_the_file(tmp_path, write_pt, monkeypatch):
+    write_pt("in", {f"w{n}": np.full(100, n, np.float32) for n in range(2000)})
+    sizes, read = [], reading.Source.read
+    monkeypatch.setattr(reading.Source, "read", lambda s, at, n: sizes.append(n) or read(s, at, n))
+    assert nnimpl.load(tmp_path / "in")["w1999"].tolist() == [1999] * 100
+    assert sum(sizes) < 4 * os.path.getsize(tmp_path / "in")
