@@ -1,21 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: run test installed prove evidence docs sweep faults mutants large-models bench
+.PHONY: run test test-all installed lowest prove evidence docs sweep faults mutants large-models bench
 
 run: .venv/.run
 	$(BIN)/nnspec check
 
+# Needs only Python and a package index.
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(PYTEST) -m "not external and not slow"
+
+# Also needs Chromium, Node.js, a C++ compiler and the Hugging Face hub.
+test-all: test .venv/.test-all
+	$(PYTEST) -m "external or slow"
 
 # The check and the proofs, from a wheel and from a git URL, outside the checkout.
 installed:
 	PYTHON=$(PYTHON) bash .ci/installed
+
+# The commands, on the lowest versions that pyproject.toml allows.
+lowest:
+	PYTHON=$(PYTHON) bash .ci/lowest
 
 prove: .venv/.run
 	$(BIN)/nnspec prove
@@ -32,16 +42,16 @@ sweep: .venv/.run
 	$(BIN)/nnspec sweep numpy --from float32 --to narrow
 	$(BIN)/python proofs_tests/tests/shaders/sweep_shaders.py
 
-faults: .venv/.test
+faults: .venv/.test-all
 	$(BIN)/python -m faults catalogue
 
-mutants: .venv/.test
+mutants: .venv/.test-all
 	$(BIN)/python -m faults mutants
 
-large-models: .venv/.test
-	NNSPEC_LARGE_MODELS=1 $(BIN)/pytest -q proofs_tests/tests/checkpoints/test_hub.py
+large-models: .venv/.test-all
+	NNSPEC_LARGE_MODELS=1 $(BIN)/pytest -q proofs_tests/tests/checkpoints/test_real_models.py
 
-bench: .venv/.test
+bench: .venv/.test-all
 	$(BIN)/python proofs_tests/benchmarks/run.py $(ONLY)
 
 $(BIN)/python:
@@ -51,6 +61,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[test]'
+.venv/.test .venv/.test-all: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@

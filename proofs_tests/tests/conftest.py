@@ -1,3 +1,4 @@
+import importlib
 import json
 import shlex
 import sys
@@ -6,7 +7,44 @@ from typing import NamedTuple
 
 import pytest
 
+import nnimpl
+import nnmetal
 from nncheck import cli
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"torch", "metal"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.external)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """PyTorch. A test that takes it is `external`."""
+    import torch
+
+    return torch
+
+
+@pytest.fixture(scope="session")
+def metal():
+    """Starts the Metal device, on MLX's CPU where there is no Apple GPU. Also `external`."""
+    nnmetal.start_anywhere()
+
+
+@pytest.fixture(params=["cpu", pytest.param("metal", marks=pytest.mark.external)])
+def device(request):
+    if request.param == "metal":
+        request.getfixturevalue("metal")
+    nnimpl.manual_seed(0)
+    return request.param
+
+
+@pytest.fixture(params=["nnimpl", pytest.param("torch", marks=pytest.mark.external)])
+def fw(request):
+    """Each framework with PyTorch's names."""
+    return importlib.import_module(request.param)
 
 
 class Ran(NamedTuple):

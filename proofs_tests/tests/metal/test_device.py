@@ -6,7 +6,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import mlx.core as mx
 import numpy as np
 import pytest
 
@@ -16,9 +15,8 @@ import nnmetal
 from nnimpl import nn
 from nnimpl.numbers.dtypes import DTYPES
 from nnimpl.tensors.cpu import CpuBackend
-from nnmetal import casts
-from nnmetal.backend import MetalBackend
 
+pytestmark = pytest.mark.usefixtures("metal")
 HELD = [dtype for dtype in DTYPES.values() if dtype not in (nnimpl.float64, nnimpl.complex128)]
 
 
@@ -58,6 +56,10 @@ def test_every_cast_gives_the_bits_that_the_cpu_gives(source):
 
 def test_the_shader_is_launched_once_compiled_with_a_thread_for_each_word(monkeypatch):
     """The launch, against a mock: MLX takes the shader's arguments only on a Mac."""
+    import mlx.core as mx
+
+    from nnmetal import casts
+
     built, launches = [], []
 
     def metal_kernel(name, input_names, output_names, source):
@@ -124,6 +126,8 @@ def test_another_thread_can_use_a_result():
 
 
 def test_a_training_step_brings_no_floats_back_to_numpy(monkeypatch):
+    from nnmetal.backend import MetalBackend
+
     features = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.GELU(), nn.MaxPool2d(2), nn.ReLU()]
     head = [nn.AdaptiveAvgPool2d(2), nn.LayerNorm(2), nn.Dropout(), nn.Linear(2, 2)]
     model = nn.Sequential(nn.Embedding(5, 8), *features, *head).half().metal()

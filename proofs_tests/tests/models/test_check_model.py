@@ -8,18 +8,11 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 import nnimpl
-import nnmetal
 from nncheck.errors import CannotRun
 from nncheck.models import check_model, inspect_model
 from nncheck.models.importing import import_callable
-
-
-@pytest.fixture(params=[torch, nnimpl], ids=["torch", "nnimpl"])
-def fw(request):
-    return request.param
 
 
 def model_class(fw, setup=lambda self: None, **methods):
@@ -84,7 +77,7 @@ def test_a_storage_free_model_is_not_passed_in_silence():
     assert "not checked: weight, bias" in str(check_model(factory))
 
 
-def test_pytorchs_own_layers_are_sound():
+def test_pytorchs_own_layers_are_sound(torch):
     def factory():
         nn, layer = torch.nn, torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
         parts = {
@@ -110,12 +103,14 @@ def test_what_a_bare_module_does_too_is_the_frameworks_fault(fw):
         self.register_buffer("second", self.first)
 
     report = check_model(model_class(fw, setup))
-    expected = {("round-trip-assign", "head.weight"), ("casts", "second")} if fw is torch else set()
+    expected = (
+        {("round-trip-assign", "head.weight"), ("casts", "second")} if fw is not nnimpl else set()
+    )
     assert {(f.check, f.path) for f in report.framework_faults} >= expected
-    assert bool(report.framework_faults) == (fw is torch)
+    assert bool(report.framework_faults) == (fw is not nnimpl)
 
 
-def test_pytorchs_double_rounding_is_not_blamed_on_a_float64_model():
+def test_pytorchs_double_rounding_is_not_blamed_on_a_float64_model(torch):
     report = check_model(lambda: torch.nn.Linear(300, 300, dtype=torch.float64))
     assert [(f.check, f.path) for f in report.framework_faults] == [("casts", "weight")]
 
@@ -148,7 +143,7 @@ def test_a_hidden_layer_with_nothing_to_lose_is_only_noted(fw):
     assert report.notes[0].endswith("acts[0]")
 
 
-def test_a_cache_that_the_model_moves_itself_is_not_hidden():
+def test_a_cache_that_the_model_moves_itself_is_not_hidden(torch):
     def apply(self, function, *rest):
         self.cache = function(self.cache)
         return torch.nn.Module._apply(self, function, *rest)
@@ -303,8 +298,7 @@ def test_a_factory_that_exits_or_skips_module_init_is_no_pass(fw):
         check_model(lambda: fw.nn.Sequential(unready()))
 
 
-def test_a_model_on_metal_is_cast_only_to_dtypes_that_the_device_has():
-    nnmetal.start_anywhere()
+def test_a_model_on_metal_is_cast_only_to_dtypes_that_the_device_has(metal):
     report = check_model(lambda: nnimpl.nn.Linear(2, 2).metal())
     assert not report.framework_faults
 

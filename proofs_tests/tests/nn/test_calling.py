@@ -1,7 +1,6 @@
 import warnings
 
 import pytest
-import torch
 
 import nnimpl
 from nnimpl import nn
@@ -105,7 +104,7 @@ def backward_story(library, trained):
 
 @pytest.mark.filterwarnings("ignore:Full backward hook is firing")
 @pytest.mark.parametrize("trained", [(True, True), (True, False), (False, False)])
-def test_backward_hooks_agree_with_pytorch(trained):
+def test_backward_hooks_agree_with_pytorch(trained, torch):
     story = backward_story(nnimpl, trained)
     assert len(story[0]) == 2
     assert story == backward_story(torch, trained)
@@ -119,9 +118,8 @@ def test_a_backward_hook_cannot_change_the_count_or_shape_of_gradients(wrong):
         module(nnimpl.ones(2, requires_grad=True)).sum().backward()
 
 
-@pytest.mark.parametrize("library", [nnimpl, torch])
-def test_a_call_keeps_the_backward_hooks_it_began_with(library):
-    module, x = library.nn.Identity(), library.ones(1, requires_grad=True)
+def test_a_call_keeps_the_backward_hooks_it_began_with(fw):
+    module, x = fw.nn.Identity(), fw.ones(1, requires_grad=True)
     with module.register_full_backward_hook(lambda _, into, out: (into[0] * 10,)):
         output = module(x)
     (output + module(x)).backward()

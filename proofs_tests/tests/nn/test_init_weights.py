@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import nnimpl
-import nnmetal
 from nnimpl import FakeTensor, nn
 from nnimpl.nn import InitSpec
 
@@ -108,8 +107,7 @@ def test_each_coordinate_is_drawn_and_integers_get_zeros(tree):
     assert model.n.tolist() == [0, 0]
 
 
-def test_fills_do_not_depend_on_the_device():
-    nnmetal.start_anywhere()
+def test_fills_do_not_depend_on_the_device(metal):
     results = []
     for device in ("cpu", "metal"):
         with nn.storage_free():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 import nnimpl
 from nnimpl import nn
@@ -35,7 +34,7 @@ def copy_weights(ours, theirs):
 
 
 @pytest.mark.parametrize(("make", "shape"), LAYERS)
-def test_a_layer_agrees_with_pytorch(make, shape):
+def test_a_layer_agrees_with_pytorch(make, shape, torch):
     torch.manual_seed(0)
     rng, ours, theirs = np.random.default_rng(0), make(nn), make(torch.nn)
     assert repr(ours) == repr(theirs)
@@ -58,7 +57,7 @@ def test_a_layer_agrees_with_pytorch(make, shape):
         assert_close(ours.get_parameter(name).grad, parameter.grad)
 
 
-def test_embedding_and_losses_agree_with_pytorch():
+def test_embedding_and_losses_agree_with_pytorch(torch):
     torch.manual_seed(0)
     ours, theirs = nn.Embedding(4, 3, -1), torch.nn.Embedding(4, 3, -1)
     assert (repr(ours), ours.weight[3].tolist()) == (repr(theirs), [0, 0, 0])
@@ -99,7 +98,7 @@ def test_batch_norm_needs_its_counter_only_from_version_two():
         layer.load_state_dict(checkpoint)
 
 
-def test_repr_folds_repeats_as_pytorch_does():
+def test_repr_folds_repeats_as_pytorch_does(torch):
     def build(nn):
         blocks = [nn.Sequential(nn.Linear(2, 2), nn.ReLU()) for _ in range(3)]
         return nn.ModuleDict({"blocks": nn.ModuleList([*blocks, nn.ReLU()]), "none": None})

@@ -3,7 +3,6 @@ import warnings
 import pytest
 
 import nnimpl
-import nnmetal
 from nnimpl import nn, tensor
 
 
@@ -91,8 +90,7 @@ def test_losing_an_imaginary_part_warns_before_anything_changes(model, picture):
         assert model.half().c.tolist() == [1]
 
 
-def test_moves_keep_ties_and_refuse_as_a_whole(tree):
-    nnmetal.start_anywhere()
+def test_moves_keep_ties_and_refuse_as_a_whole(tree, metal):
     shared = nnimpl.ones(1)
     model = tree(a=shared, child=tree(b=shared, wide=nnimpl.ones(1).double()))
     with pytest.raises(TypeError, match="float64"):

@@ -3,7 +3,6 @@ import pickle
 import random
 
 import pytest
-import torch
 
 import nnimpl
 from nnimpl import nn
@@ -39,7 +38,7 @@ def listings(model):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_every_listing_agrees_with_pytorch(seed):
+def test_every_listing_agrees_with_pytorch(seed, torch):
     assert listings(random_graph(nnimpl, seed)) == listings(random_graph(torch, seed))
 
 

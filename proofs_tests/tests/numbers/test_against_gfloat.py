@@ -71,7 +71,9 @@ def test_every_e8m0_word_has_gfloats_value():
 
 
 @pytest.mark.parametrize("nearest", [True, False])
-@pytest.mark.parametrize("name", PEERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("16" in name)) for name in PEERS]
+)
 def test_every_boundary_rounds_as_in_gfloat_in_every_mode(name, nearest):
     """A nearest mode changes its result at the midpoints, and a directed one at the values."""
     target, peer = NAMED[name], PEERS[name]

@@ -21,14 +21,21 @@ def swept():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("backend", "target"), [("numpy", "float16"), ("numpy", "float8_e4m3fn"), ("torch", "bfloat16")]
+    ("backend", "target"),
+    [
+        ("numpy", "float16"),
+        ("numpy", "float8_e4m3fn"),
+        pytest.param("torch", "bfloat16", marks=pytest.mark.external),
+    ],
 )
 def test_every_float32_input_is_right(swept, backend, target):
     found = swept(backend, "float32", target)
     assert (found.tried, found.unspecified, found.wrong) == (2**32, 0, 0)
 
 
+@pytest.mark.external
 @pytest.mark.parametrize(
     ("source", "target", "smallest"),
     [("float64", "float16", "0x3e60000000000001"), ("int64", "bfloat16", "0x0000000001010001")],

@@ -115,7 +115,7 @@ def test_a_changed_spec_makes_the_record_stale(monkeypatch, tmp_path):
     (tmp_path / "rules.py").write_text("one\n")
     rows = list(evidence.recorded())
     with monkeypatch.context() as patch:
-        patch.setattr(evidence.nnspec, "__file__", str(tmp_path / "__init__.py"))
+        patch.setattr("nnspec.__file__", str(tmp_path / "__init__.py"))
         patch.setattr(evidence, "RECORD", tmp_path / "evidence.json")
         evidence.record(rows)
         assert list(evidence.recorded()) == rows

@@ -39,6 +39,7 @@ def built(build):
     return build(conversion_of(*case) for case in EVERY_PAIR + EVERY_BOUNDARY)
 
 
+@pytest.mark.external
 @pytest.mark.parametrize(
     ("cases", "inputs"),
     [(EVERY_PAIR, boundary_words), (EVERY_BOUNDARY, all_boundary_words)],
@@ -55,6 +56,7 @@ def test_shaders_match_the_spec_with_no_undefined_behaviour(built, capfd, cases,
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.external
 def test_a_shader_without_its_clamp_is_caught_shifting_too_far(build, capfd):
     how = conversion_of("float32", "float16")
     shader = shader_for(how)
@@ -73,6 +75,7 @@ def test_each_conversion_has_its_own_identifier():
     assert all(name.isidentifier() for name in names)
 
 
+@pytest.mark.external
 def test_the_optimised_shader_is_right_on_every_float32_input():
     script = Path(__file__).with_name("sweep_shaders.py")
     ran = subprocess.run([sys.executable, script, "bfloat16"], capture_output=True, text=True)

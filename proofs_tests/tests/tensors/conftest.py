@@ -2,16 +2,6 @@ import numpy as np
 import pytest
 
 import nnimpl
-import nnmetal
-
-
-@pytest.fixture(params=["cpu", "metal"])
-def device(request):
-    """Each device. Without an Apple GPU, "metal" is MLX's CPU back end."""
-    if request.param == "metal":
-        nnmetal.start_anywhere()
-    nnimpl.manual_seed(0)
-    return request.param
 
 
 @pytest.fixture

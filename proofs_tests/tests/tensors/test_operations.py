@@ -1,8 +1,9 @@
 """Each operation against PyTorch on every device, and its gradient against finite differences."""
 
+import sys
+
 import numpy as np
 import pytest
-import torch
 
 import nnimpl
 import nnimpl.nn.functional
@@ -11,15 +12,18 @@ LABELS = [2, 0, -100, 1, 2]
 IMAGES = (2, 4, 7, 6)
 
 
+def library_of(x):
+    return sys.modules[type(x).__module__.partition(".")[0]]
+
+
 def same(x, values):
     """Constants that live where `x` does."""
-    library = torch if isinstance(x, torch.Tensor) else nnimpl
-    made = library.tensor(values)
+    made = library_of(x).tensor(values)
     return made.to(x.device, x.dtype if made.is_floating_point() else None)
 
 
 def join(name, *tensors, dim):
-    return getattr(torch if isinstance(tensors[0], torch.Tensor) else nnimpl, name)(tensors, dim)
+    return getattr(library_of(tensors[0]), name)(tensors, dim)
 
 
 def updated_in_place(F, a, b):
@@ -138,7 +142,7 @@ def evaluate(library, function, arrays, device="cpu"):
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("name", CASES)
-def test_values_and_gradients_are_pytorchs(name, device):
+def test_values_and_gradients_are_pytorchs(name, device, torch):
     arrays = inputs(name, np.float32)
     ours, _ = evaluate(nnimpl, CASES[name][0], arrays, device)
     theirs, _ = evaluate(torch, CASES[name][0], arrays)
@@ -172,7 +176,7 @@ def test_narrow_floats_keep_their_dtype_and_stay_close(name):
         np.testing.assert_allclose(got, expected, atol=0.01 * np.abs(expected).max())
 
 
-def test_complex_gradients_follow_pytorchs_convention(device):
+def test_complex_gradients_follow_pytorchs_convention(device, torch):
     a, b = np.array([[1 + 2j, -1j], [0.5, 3 - 1j]], np.complex64), np.array([2, -1], np.float32)
 
     def function(F, a, b):
@@ -195,21 +199,21 @@ def test_complex_gradients_follow_pytorchs_convention(device):
         lambda F, x: F.gelu(x).softmax(-1),
     ],
 )
-def test_an_empty_batch_goes_forward_and_back(function, device):
+def test_an_empty_batch_goes_forward_and_back(function, device, torch):
     arrays = [np.zeros((0, 2, 4, 4), np.float32)]
     ours, theirs = evaluate(nnimpl, function, arrays, device), evaluate(torch, function, arrays)
     assert [x.shape for x in ours[0]] == [x.shape for x in theirs[0]]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
-def test_gelu_is_accurate_over_the_whole_line(dtype, tolerance):
+def test_gelu_is_accurate_over_the_whole_line(dtype, tolerance, torch):
     x = np.concatenate([np.linspace(-10, 10, 4001), [-1e30, 1e30, 1e-30]]).astype(dtype)
     expected = torch.nn.functional.gelu(torch.tensor(x, dtype=torch.float64))
     got = nnimpl.nn.functional.gelu(nnimpl.tensor(x)).numpy()
     np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
 
 
-def test_result_dtypes_are_pytorchs():
+def test_result_dtypes_are_pytorchs(torch):
     names = ["bool", "uint8", "int8", "int64", "float16", "bfloat16", "float32", "float64"]
     operands = [(name, shape) for name in [*names, "complex128"] for shape in [(), (2,)]]
 
@@ -238,7 +242,7 @@ def test_result_dtypes_are_pytorchs():
         lambda fw: fw.tensor([0, 1], dtype=fw.uint8),
     ],
 )
-def test_integers_masks_and_lists_mix_in_an_index_as_in_pytorch(index, device):
+def test_integers_masks_and_lists_mix_in_an_index_as_in_pytorch(index, device, torch):
     results = []
     for fw, place in ((torch, "cpu"), (nnimpl, device)):
         x = fw.arange(24.0).reshape(2, 3, 4).to(place).requires_grad_()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import nnimpl
 
+pytestmark = pytest.mark.external
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
@@ -19,8 +19,7 @@ def models():
         return runpy.run_path(str(BENCHMARKS / "models.py"))
 
 
-@pytest.mark.parametrize("device", ["cpu", "metal"])
-def test_the_logits_are_pytorchs(models, device):
+def test_the_logits_are_pytorchs(models, device, torch):
     images = np.random.default_rng(0).standard_normal((2, 3, 224, 224), np.float32)
     model = models["EXAMPLE"]["pretrained"](device)
     with nnimpl.no_grad():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 import nnimpl
 from nnimpl.optim import SGD
@@ -26,8 +25,7 @@ def train(library, model, optimizer, images, labels):
     return losses
 
 
-@pytest.mark.parametrize("device", ["cpu", "metal"])
-def test_fifty_steps_give_pytorchs_losses_and_weights(device):
+def test_fifty_steps_give_pytorchs_losses_and_weights(device, torch):
     random = np.random.default_rng(0)
     images, labels = random.standard_normal((64, 2, 6, 6), np.float32), random.integers(0, 3, 64)
     options = {"lr": 0.02, "momentum": 0.9, "weight_decay": 1e-3, "nesterov": True}
@@ -53,7 +51,7 @@ def test_fifty_steps_give_pytorchs_losses_and_weights(device):
 @pytest.mark.parametrize(
     "options", [{}, {"weight_decay": 0.1}, {"momentum": 0.5, "dampening": 0.25}]
 )
-def test_each_option_of_sgd_and_its_groups_follow_pytorch(options):
+def test_each_option_of_sgd_and_its_groups_follow_pytorch(options, torch):
     def descend(library):
         a, b, idle = (library.tensor([1.0, -2.0], requires_grad=True) for _ in range(3))
         groups = [{"params": [a, idle]}, {"params": b, "lr": 0.3}]
@@ -67,7 +65,7 @@ def test_each_option_of_sgd_and_its_groups_follow_pytorch(options):
     np.testing.assert_allclose(descend(nnimpl), descend(torch), rtol=1e-5)
 
 
-def test_momentum_follows_a_cast_and_a_move():
+def test_momentum_follows_a_cast_and_a_move(metal):
     layer = nnimpl.nn.Linear(1, 1, bias=False)
     layer.weight.data.zero_()
     optimizer = SGD([layer.weight, layer.weight], lr=1, momentum=0.5)
