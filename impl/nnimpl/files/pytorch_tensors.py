@@ -111,9 +111,13 @@ class Tensors(Resolver):
                 return self._tensor(storage, dtype, offset, shape, strides, signs)
             case "parameter" | "parameter_with_state", (tensor, *_):
                 return tensor
-            case "torch._tensor._rebuild_from_type_v2", (Global(inner), _, tuple(arguments), _) if (
-                inner.startswith("torch._utils._rebuild_tensor")
-            ):
+            # A subclass is left out, since its attributes, such as a scale, may change its values.
+            case "torch._tensor._rebuild_from_type_v2", (
+                Global(inner),
+                Global("torch.Tensor"),
+                tuple(arguments),
+                _,
+            ) if inner.startswith("torch._utils._rebuild_tensor"):
                 return self.call(Instance(inner, arguments))
             case "torch.Size", (tuple(sizes),):
                 return sizes
@@ -179,7 +183,7 @@ class _View:
 
     def stored(self) -> Stored:
         end = self.offset * self.dtype.itemsize + self.span
-        owner = f"a tensor of the shape {quote(list(self.shape))}"
+        owner = f"a tensor of the shape {list(self.shape)}"
         if self.size and (self.offset < 0 or end > self.storage.size):
             raise CheckpointError(f"{owner} reaches outside its storage")
         if self.size > self.storage.size + MAX_EXPANSION:

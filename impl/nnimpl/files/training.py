@@ -10,6 +10,7 @@ WEIGHT_KEYS = ("state_dict", "model", "model_state_dict")
 # These are taken only when the file offers nothing else.
 OTHER_WEIGHT_KEYS = ("net", "module", "ema")
 MAX_PARTS = 10**6
+_SPECIAL_TENSORS = ("torch._utils._rebuild", "torch._tensor._rebuild", "torch.Storage", "torch.q")
 
 
 def checkpoint_of(loaded: object, key: str | None, whole: bool) -> Checkpoint:
@@ -71,8 +72,11 @@ def _explain(owner: str, value: object) -> str:
         return f"not a state_dict: {'it' if owner == 'the file' else owner} holds a {held}"
     if value.name.startswith("a tensor"):
         return f"{owner} is {quote(value.name)[1:-1]}, which is not supported"
-    if value.name.startswith(("torch._utils._rebuild", "torch._tensor._rebuild", "torch.Storage")):
-        return f"{owner} is sparse, quantized, nested or without values, which is not supported"
+    if value.name.startswith(_SPECIAL_TENSORS):
+        return (
+            f"{owner} is sparse, quantized, nested, of a subclass or without values, "
+            "which is not supported"
+        )
     return (
         f"{owner} calls for {quote(value.name)}, and loading that could run code; "
         "save only the state_dict"

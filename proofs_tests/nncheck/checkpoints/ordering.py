@@ -15,7 +15,9 @@ MOST_BYTES = 2**27
 
 def read_order(text: str) -> list[str]:
     """Keys with commas between, or a file that has one on each line."""
-    if "," in text and not os.path.exists(text):
+    if not os.path.exists(text):
+        if "," not in text:
+            raise CannotRun(f"--order {text} is neither a file nor keys with commas between")
         return [key.strip() for key in text.split(",")]
     with Path(text).open("rb") as file:
         data = file.read(MOST_BYTES + 1)

@@ -11,11 +11,16 @@ if TYPE_CHECKING:
 
 
 class _Output(io.FileIO):
+    has_failed = False
+
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
-        except BrokenPipeError:
-            return len(data)
+            return len(data) if self.has_failed else super().write(data)
+        except OSError as error:
+            self.has_failed = True  # Or Python's last flush would fail again, and exit with 120.
+            if isinstance(error, BrokenPipeError):
+                return len(data)
+            raise
 
 
 def prepare_streams() -> None:

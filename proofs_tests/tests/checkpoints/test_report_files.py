@@ -123,6 +123,13 @@ def test_a_reader_that_leaves_does_not_change_the_verdict(line, status, tmp_path
     assert (ran.returncode, ran.stderr) == (status, b"") and (tmp_path / "report").exists()
 
 
+def test_output_that_cannot_be_written_is_a_failure_to_run():
+    with open(__file__) as read_only:
+        line = [*NNSPEC, "cast", "1", "--to", "half"]
+        ran = subprocess.run(line, stdout=read_only, stderr=subprocess.PIPE)
+    assert (ran.returncode, ran.stderr.count(b"\n")) == (2, 1)
+
+
 def test_a_crash_does_not_exit_as_findings_do(nnspec, monkeypatch):
     monkeypatch.setattr(cli, "app", lambda prog_name: 1 / 0)
     ran = nnspec("diff a b")

@@ -159,6 +159,16 @@ def test_every_pickle_protocol_is_read(protocol, zipped, tmp_path):
     assert listed(nnimpl.load(tmp_path / "file.pt")) == listed(state)
 
 
+def test_a_subclass_is_not_read_without_its_attributes(tmp_path, monkeypatch):
+    scaled = type("Scaled", (torch.Tensor,), {"__module__": "random"})
+    monkeypatch.setattr(random, "Scaled", scaled, raising=False)
+    weight = torch.ones(1).as_subclass(scaled)
+    weight.scale = 0.5
+    torch.save({"w": weight}, tmp_path / "file.pt")
+    with pytest.raises(CheckpointError, match="of a subclass"):
+        nnimpl.load(tmp_path / "file.pt")
+
+
 def test_extra_state_may_hold_pytorchs_plain_values(tmp_path):
     extra = {"dtype": torch.bfloat16, "on": torch.device("cuda:1"), "size": torch.Size([2])}
     torch.save({"extra": extra}, tmp_path / "file.pt")
