@@ -12,6 +12,8 @@ from nnimpl.numbers.formats import word_dtype
 
 # Of a tensor's Euclidean norm. Below this, values that become zero count as rounding.
 MOST_LOST = 0.01
+# The norm of so few values of a block nearly always shows that the loss is small.
+_SAMPLE = 1024
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Underflow:
     source: Scalar
     target: Scalar
     count: int = 0
-    # Norms, of the values that became zero and of some blocks that held them.
+    # Norms, of the values that became zero and of a part of the tensor.
     _lost: float = 0.0
     _seen: float = 0.0
 
@@ -35,14 +37,13 @@ class Underflow:
         if fills_word and words.min() and words.view(f"i{words.itemsize}").min() != -sign:
             return
         values = self._values(before, words.size)
-        lost = values[words & sign - 1 == 0]
+        lost = values[(words & sign - 1 == 0) & (values != 0)]
         # A zero word may also stand for NaN, which is counted elsewhere.
-        lost = lost[(lost != 0) & (np.abs(lost) < limits.smallest)]
+        lost = lost[np.abs(lost) < limits.smallest]
         if lost.size:
             self.count += lost.size
             self._lost = math.hypot(self._lost, self._norm(lost))
-            if self._lost >= MOST_LOST * self._seen:
-                self._seen = math.hypot(self._seen, self._norm(values))
+            self._seen = math.hypot(self._seen, self._norm(values[:_SAMPLE]))
 
     def excess(self, blocks: Iterable[Array]) -> float | None:
         """The share of the norm that was lost, if it is too much. `blocks` is read only then."""
