@@ -3,7 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nnimpl.numbers import FloatFormat, cast, encodings, get_num_threads, set_num_threads
+from nnimpl.numbers import (
+    FloatFormat,
+    Quantized,
+    cast,
+    dequantize,
+    encodings,
+    get_num_threads,
+    quantize,
+    set_num_threads,
+)
 from nnimpl.numbers.dtypes import DTYPES, DType, bool_, float16, float32, float64, int64
 from nnimpl.tensors import FakeTensor, Tensor
 from nnimpl.tensors.autograd import enable_grad, is_grad_enabled, no_grad
@@ -42,11 +51,13 @@ __all__ = [
     "DType",
     "FakeTensor",
     "FloatFormat",
+    "Quantized",
     "Tensor",
     "arange",
     "argmax",
     "cast",
     "cat",
+    "dequantize",
     "device",
     "dtype",
     "empty",
@@ -69,6 +80,7 @@ __all__ = [
     "ones",
     "ones_like",
     "optim",
+    "quantize",
     "rand",
     "randn",
     "relu",

@@ -49,6 +49,7 @@ def _leading_zeros(words: Array) -> Array:
 _OPERATIONS: dict[Primitive, Callable[..., Array]] = {
     "add": mx.add,
     "sub": mx.subtract,
+    "mul": mx.multiply,
     "and": mx.bitwise_and,
     "or": mx.bitwise_or,
     "xor": mx.bitwise_xor,

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from nnimpl.numbers.dtypes import FORMATS
 from nnimpl.numbers.formats import FloatFormat, Format
 from nnimpl.numbers.kernel import Conversion
-from nnimpl.numbers.words import Primitive, Printer
+from nnimpl.numbers.words import Primitive, Printer, Program
 
 TYPES = {8: "uchar", 16: "ushort", 32: "uint", 64: "ulong"}
 
 _EXPRESSIONS: dict[Primitive, str] = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
     "and": "{0} & {1}",
     "or": "{0} | {1}",
     "xor": "{0} ^ {1}",
@@ -32,8 +33,7 @@ _WIDE_CLZ = "({0} >> 32) != 0 ? metal::clz(uint({0} >> 32)) : 32u + metal::clz(u
 class Shader(NamedTuple):
     """The keyword arguments of `mx.fast.metal_kernel`, which writes the function's signature.
 
-    Launch one thread for each word. Both arrays are flat and unsigned, of the conversion's
-    `source_bits` and `target_bits`.
+    Every array is flat and unsigned.
     """
 
     name: str
@@ -49,20 +49,26 @@ def _label(format: Format) -> str:
     return names[format]
 
 
-def shader_for(how: Conversion) -> Shader:
-    """One pass that casts each word. The program has already clamped every shift count."""
-    lane, suffix, expressions = TYPES[how.program.width], "u", _EXPRESSIONS
-    if how.program.width == 64:
+def printed(program: Program, *inputs: str) -> tuple[list[str], str]:
+    """Statements, and the result's name. The program has already clamped every shift count."""
+    lane, suffix, expressions = TYPES[program.width], "u", _EXPRESSIONS
+    if program.width == 64:
         suffix, expressions = "ul", {**_EXPRESSIONS, "clz": _WIDE_CLZ}
     printer = Printer(
         {key: f"{lane} {{name}} = {text};" for key, text in expressions.items()},
         lambda value: (str(value) if value < 256 else hex(value)) + suffix,
     )
-    result = how.program.run(printer, "w0")
+    result = program.run(printer, *inputs)
+    return printer.statements, result
+
+
+def shader_for(how: Conversion) -> Shader:
+    """Launch one thread for each word. Words have the conversion's source and target bits."""
+    statements, result = printed(how.program, "w0")
     lines = [
         "uint at = thread_position_in_grid.x;",
-        f"{lane} w0 = words[at];",
-        *printer.statements,
+        f"{TYPES[how.program.width]} w0 = words[at];",
+        *statements,
         f"results[at] = {TYPES[how.target_bits]}({result});",
     ]
     # MLX caches compiled kernels by name, so each conversion needs its own.

@@ -52,7 +52,7 @@ class Conversion:
 
 
 @dataclass(frozen=True)
-class _Number:
+class Number:
     """(-1)^sign * significand * 2^(exponent - bias - point), unless it is infinite or NaN."""
 
     sign: Word
@@ -75,27 +75,27 @@ def convert(word: Word, how: Conversion) -> Word:
     if isinstance(source, IntegerFormat) and isinstance(target, IntegerFormat):
         sign_bit = source.signed << source.width - 1
         return ((word ^ sign_bit) - sign_bit) & (1 << target.width) - 1
-    number = _unpack(word, source)
+    number = unpack(word, source)
     if isinstance(target, FloatFormat):
         if isinstance(source, FloatFormat) and _can_rebias(source, target):
             size = _rebiased(word & source.sign_bit - 1, number, target, how.rounding)
         else:
-            size = _repacked(_normalised(number), target, how.rounding)
-        return _encoded(size, number, target, how)
+            size = repacked(normalised(number), target, how.rounding)
+        return encoded(size, number, target, how)
     if isinstance(target, IntegerFormat):
         return _to_integer(number, target)
     return where(number.nan, 1, where(number.zero, 0, 1))
 
 
-def _unpack(word: Word, source: FloatFormat | IntegerFormat | ScaleFormat) -> _Number:
+def unpack(word: Word, source: FloatFormat | IntegerFormat | ScaleFormat) -> Number:
     never, top = word < 0, source.width - 1
     if isinstance(source, ScaleFormat):
         nan = word > (1 << source.width) - 2
-        return _Number(word.of(0), word.of(1), word, source.bias, 0, never, never, nan)
+        return Number(word.of(0), word.of(1), word, source.bias, 0, never, never, nan)
     if isinstance(source, IntegerFormat):
         sign = word >> top if source.signed else word.of(0)
         size = where(sign > 0, (1 << source.width) - word, word) & (1 << source.width) - 1
-        return _Number(sign, size, word.of(top), 0, top, word < 1, never, never)
+        return Number(sign, size, word.of(top), 0, top, word < 1, never, never)
 
     size, point = word & source.sign_bit - 1, source.fraction_bits
     exponent = (size >> point).at_least(1)
@@ -105,10 +105,10 @@ def _unpack(word: Word, source: FloatFormat | IntegerFormat | ScaleFormat) -> _N
         infinite, nan = size > source.largest, size > source.beyond  # NaN is applied last, and wins
     elif source.encoding == "finite-unsigned-zero":
         nan = word.equals(source.sign_bit)
-    return _Number(word >> top, significand, exponent, source.bias, point, size < 1, infinite, nan)
+    return Number(word >> top, significand, exponent, source.bias, point, size < 1, infinite, nan)
 
 
-def _normalised(number: _Number) -> _Number:
+def normalised(number: Number) -> Number:
     """The same number with its leading one at the point, and two bits to spare above it."""
     significand, point = number.significand, number.point
     spare = significand.width - 1 - point
@@ -124,7 +124,7 @@ def _normalised(number: _Number) -> _Number:
     return replace(number, significand=significand, exponent=exponent, bias=bias, point=point)
 
 
-def _repacked(number: _Number, target: FloatFormat, rounding: str) -> Word:
+def repacked(number: Number, target: FloatFormat, rounding: str) -> Word:
     """The target's word for a normalised number, with no sign. It may lie past the largest."""
     fraction_bits = target.fraction_bits
     first_normal = number.bias - target.bias + 1
@@ -145,8 +145,8 @@ def _can_rebias(source: FloatFormat, target: FloatFormat) -> bool:
     )
 
 
-def _rebiased(size: Word, number: _Number, target: FloatFormat, rounding: str) -> Word:
-    """As `_repacked`, in fewer steps: the exponent stays in the word while it is rounded."""
+def _rebiased(size: Word, number: Number, target: FloatFormat, rounding: str) -> Word:
+    """As `repacked`, in fewer steps: the exponent stays in the word while it is rounded."""
     first_normal = number.bias - target.bias + 1
     capped = number.exponent.at_most(first_normal)
     size = size - (capped - 1 << number.point) << max(target.fraction_bits - number.point, 0)
@@ -154,7 +154,7 @@ def _rebiased(size: Word, number: _Number, target: FloatFormat, rounding: str) -
     return _rounded(size, dropped, number.sign, rounding)
 
 
-def _encoded(size: Word, number: _Number, target: FloatFormat, how: Conversion) -> Word:
+def encoded(size: Word, number: Number, target: FloatFormat, how: Conversion) -> Word:
     """A rounded size with overflow, Inf, NaN and the sign, as the target's encoding has them."""
     beyond = target.largest if how.saturate else target.beyond
     size = size.at_most(_by_direction(number.sign, how.rounding, beyond, target.largest))
@@ -192,7 +192,7 @@ def _by_direction(sign: Word, rounding: str, outward: Word | int, inward: int) -
     return sign.of(inward if rounding == "toward-zero" else outward)
 
 
-def _to_integer(number: _Number, target: IntegerFormat) -> Word:
+def _to_integer(number: Number, target: IntegerFormat) -> Word:
     units = number.bias + number.point
     clamped = number.exponent.at_least(units)
     size = number.significand >> clamped - number.exponent << clamped - units

@@ -26,9 +26,10 @@ def set_num_threads(count: int) -> None:
     _count = operator.index(count)
 
 
-def in_parts(size: int, work: Callable[[slice], None]) -> None:
+def in_parts(size: int, work: Callable[[slice], None], values_each: int = 1) -> None:
     """Call `work` on slices that cover `range(size)`. No thread outlives it, so forking is safe."""
-    bounds = [index * _PART for index in range(max(size // _PART, 1))]
+    length = _PART // values_each
+    bounds = [index * length for index in range(max(size // length, 1))]
     parts = deque(slice(*pair) for pair in pairwise([*bounds, size]))
     failures: list[BaseException] = []
 

@@ -8,10 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
-# All words are unsigned, and as wide as the program's lanes. `add`, `sub` and `shl` wrap. A shift
-# count is always less than the width. `clz` counts leading zeros, and gives the width for zero.
-# `if_less(a, b, x, y)` is x where a < b and y elsewhere.
-Primitive = Literal["add", "sub", "and", "or", "xor", "shl", "shr", "min", "max", "clz", "if_less"]
+# All words are unsigned, and as wide as the program's lanes. `add`, `sub`, `mul` and `shl` wrap. A
+# shift count is always less than the width. `clz` counts leading zeros, and gives the width for
+# zero. `if_less(a, b, x, y)` is x where a < b and y elsewhere.
+Primitive = Literal[
+    "add", "sub", "mul", "and", "or", "xor", "shl", "shr", "min", "max", "clz", "if_less"
+]
 
 W = TypeVar("W")
 
@@ -33,14 +35,14 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """Position 0 is the input word, each step fills the next, and the last is the result."""
+    """The inputs take the first positions, each step fills the next, and the last is the result."""
 
     width: int
     steps: tuple[Step, ...]
 
-    def run(self, machine: Machine[W], word: W) -> W:
-        """The result for `word`, which the caller has zero-extended to `width` bits."""
-        values = [word]
+    def run(self, machine: Machine[W], *inputs: W) -> W:
+        """The result for `inputs`, which the caller has zero-extended to `width` bits."""
+        values = list(inputs)
         for primitive, operands in self.steps:
             if primitive == "constant":
                 values.append(machine.constant(operands[0]))
@@ -128,6 +130,13 @@ class Word:
     def __rsub__(self, other: int) -> "Word":
         return self.of(other) - self
 
+    def __mul__(self, other: "Word | int") -> "Word":
+        that = self.of(other)
+        for one, factor in ((self, that), (that, self)):
+            if one.low == one.high == 1:
+                return factor
+        return self._step("mul", self.low * that.low, self.high * that.high, that)
+
     def __and__(self, other: "Word | int") -> "Word":
         that = self.of(other)
         if _filled(self.high) & ~that.low == 0 and that.low == that.high:
@@ -193,10 +202,10 @@ def where(condition: Less, then: Word | int, otherwise: Word | int) -> Word:
     return left._step("if_less", min(yes.low, no.low), max(yes.high, no.high), right, yes, no)
 
 
-def record(function: Callable[[Word], Word], width: int, input_bits: int) -> Program:
-    """The steps that `function` needs, each once, for any input of `input_bits` bits."""
-    source = Word(width, 0, (1 << input_bits) - 1)
-    positions = {source: 0}
+def record(function: Callable[..., Word], width: int, *input_bits: int) -> Program:
+    """The steps that `function` needs, each once, for any inputs of so many bits."""
+    inputs = [Word(width, 0, (1 << bits) - 1) for bits in input_bits]
+    positions = {word: at for at, word in enumerate(inputs)}
     steps: dict[Step, int] = {}
 
     def place(word: Word) -> int:
@@ -205,8 +214,8 @@ def record(function: Callable[[Word], Word], width: int, input_bits: int) -> Pro
                 step = Step("constant", (word.low,))
             else:
                 step = Step(word.primitive, tuple(map(place, word.operands)))
-            positions[word] = steps.setdefault(step, len(steps) + 1)
+            positions[word] = steps.setdefault(step, len(steps) + len(inputs))
         return positions[word]
 
-    place(function(source))
+    place(function(*inputs))
     return Program(width, tuple(steps))

@@ -22,6 +22,7 @@ def _leading_zeros(words: np.ndarray) -> np.ndarray:
 _OPERATIONS: dict[Primitive, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
+    "mul": np.multiply,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
@@ -34,7 +35,7 @@ _OPERATIONS: dict[Primitive, Callable[..., Any]] = {
 }
 
 
-class _Arrays:
+class Arrays:
     def __init__(self, width: int) -> None:
         self.lane = word_dtype(width)
 
@@ -48,7 +49,7 @@ class _Arrays:
 
 def run(program: Program, words: np.ndarray, results: np.ndarray) -> None:
     """Fill `results` from `words`: flat unsigned arrays of one length that do not overlap."""
-    machine = _Arrays(program.width)
+    machine = Arrays(program.width)
     for start in range(0, words.size, _BLOCK):
         block = slice(start, start + _BLOCK)
         results[block] = program.run(machine, words[block].astype(machine.lane))

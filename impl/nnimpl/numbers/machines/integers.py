@@ -10,6 +10,7 @@ def function_of(program: Program) -> Callable[[int], int]:
     expressions: dict[Primitive, str] = {
         "add": f"{{0}} + {{1}} & {mask}",
         "sub": f"{{0}} - {{1}} & {mask}",
+        "mul": f"{{0}} * {{1}} & {mask}",
         "and": "{0} & {1}",
         "or": "{0} | {1}",
         "xor": "{0} ^ {1}",
