@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 
-TOPICS = ("casts", "modules", "checkpoints", "models", "harness", "verification")
+TOPICS = ("casts", "blocks", "modules", "checkpoints", "models", "harness", "verification")
 
 
 def print_rows(topic: str) -> None:

@@ -16,8 +16,7 @@ def checked_extent(block: str | int | Sequence[int], shape: Shape) -> Extent:
         if block not in ("tensor", "channel"):
             raise ValueError(f"block is 'tensor', 'channel', or one or two lengths, not {block!r}")
         return block
-    given: Sequence[int] = block if isinstance(block, Sequence) else [block]
-    lengths = tuple(map(operator.index, given))
+    lengths: Shape = tuple(map(operator.index, np.atleast_1d(block).tolist()))
     if not 1 <= len(lengths) <= min(len(shape), 2) or min(lengths) < 1:
         raise ValueError(
             f"a block has a positive length for each of the last one or two axes; "

@@ -1,5 +1,6 @@
-"""Z3's proof that the cast kernel is right for every input word."""
+"""Z3's proof that the cast and block kernels are right for every input word."""
 
+from nncheck.proofs.kernel.block_obligations import BlockObligation, block_obligations
 from nncheck.proofs.kernel.obligation import Obligation, Result, obligations
 
-__all__ = ["Obligation", "Result", "obligations"]
+__all__ = ["BlockObligation", "Obligation", "Result", "block_obligations", "obligations"]

@@ -22,6 +22,7 @@ def _leading_zeros(word: Term) -> Term:
 _OPERATIONS: dict[Primitive, Callable[..., Term]] = {
     "add": operator.add,
     "sub": operator.sub,
+    "mul": operator.mul,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,

@@ -1,6 +1,6 @@
 """One obligation for each pair of named real formats, and its deliberately wrong twin."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
@@ -61,7 +61,7 @@ class Obligation:
             claim = is_right(how, word, result)
             if not any(map(claim.eq, asked)):  # the options do not matter to every pair
                 asked.append(claim)
-                yield _decide(claim, how, word, result)
+                yield decide(claim, [word], result, rounding + ", saturating" * saturate)
 
 
 def _misrounding(kernel: Kernel) -> Kernel:
@@ -76,16 +76,15 @@ def _wrong_once(kernel: Kernel) -> Kernel:
     return lambda how, word: z3.If(word == 1, kernel(how, word) ^ 1, kernel(how, word))
 
 
-def _decide(claim: Term, how: Conversion, word: Term, result: Term) -> Result:
+def decide(claim: Term, inputs: Sequence[Term], result: Term, options: str = "") -> Result:
     solver = z3.Then(*_TACTICS).solver()
     solver.set(timeout=1000 * TIMEOUT_SECONDS)
     solver.add(z3.Not(claim))
     answer = solver.check()
     if answer != z3.sat:
         return Result("proved" if answer == z3.unsat else "unknown")
-    given, got = (solver.model().eval(term, True).as_long() for term in (word, result))
-    options = how.rounding + ", saturating" * how.saturate
-    return Result("refuted", f"{given:#x} gives {got:#x} ({options})")
+    *given, got = (hex(solver.model().eval(term, True).as_long()) for term in (*inputs, result))
+    return Result("refuted", f"{', '.join(given)} gives {got}" + f" ({options})" * bool(options))
 
 
 def obligations() -> list[Obligation]:

@@ -90,7 +90,7 @@ def _ladder(target: FloatFormat, sort: Term) -> tuple[Term, list[Term], list[Ter
     return rung, found[:3], found[3:]
 
 
-def _rounds_to(size: Term, target: FloatFormat, rung: Term, way: str) -> Term:
+def rounds_to(size: Term, target: FloatFormat, rung: Term, way: str) -> Term:
     """Whether `size` belongs on this rung. The top rung, overflow, takes all that is above it."""
     variable, (below, here, above), (low_tie, high_tie) = _ladder(target, size.sort())
     if way == "inward":
@@ -128,8 +128,8 @@ def _by_neighbours(how: Conversion, target: FloatFormat, word: Term, result: Ter
 
     def finite(way: str) -> Term:
         size = z3.fpAbs(value)
-        overflows = _rounds_to(size, target, z3.BitVecVal(count, target.width), way)
-        nearest = z3.And(signed, z3.ULT(rung, count), _rounds_to(size, target, rung, way))
+        overflows = rounds_to(size, target, z3.BitVecVal(count, target.width), way)
+        nearest = z3.And(signed, z3.ULT(rung, count), rounds_to(size, target, rung, way))
         return z3.If(overflows, largest if way == "inward" else infinite, nearest)
 
     if how.rounding in ("up", "down"):

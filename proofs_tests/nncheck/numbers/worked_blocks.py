@@ -1,0 +1,132 @@
+"""One block worked out in full: its scale, and each quotient, element and error."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from nncheck.errors import CannotRun
+from nncheck.numbers.describe import describe, hex_word, number_text, to_digits
+from nncheck.numbers.literals import read_word
+from nnspec.clauses import Clause
+from nnspec.numbers import blocks, scales
+from nnspec.numbers.block_formats import BLOCK_FORMATS, BlockFormat, pack
+from nnspec.numbers.formats import FLOAT32, RealFormat, format_name
+from nnspec.numbers.scales import ScaleRule
+from nnspec.numbers.words import Finite, Loose, Value, Word, decode
+
+SHOWN_DIGITS = 9
+COLUMNS = ("input", "quotient", "element", "decoded", "error", "clause")
+
+
+@dataclass(frozen=True)
+class Worked:
+    report: dict[str, Any]
+    clauses: list[Clause]
+
+
+def work_out(
+    texts: list[str], source: RealFormat, name: str, rule: str | None, factor_text: str | None
+) -> Worked:
+    format, allowed = BLOCK_FORMATS[name], scales.rules_for(BLOCK_FORMATS[name])
+    if (rule := rule or allowed[0]) not in allowed:
+        raise CannotRun(f"{name} has no scale rule {rule[:60]!r}; use one of {', '.join(allowed)}")
+    if not texts:
+        raise CannotRun("give the block's values, such as 6 0.75 1.75")
+    if isinstance(format.extent, tuple) and len(texts) > format.extent[0]:
+        raise CannotRun(
+            f"a block of {name} has at most {format.extent[0]} values, not {len(texts)}"
+        )
+    read = [read_word(text, source) for text in texts]
+    values = [decode(word, source) for word, _ in read]
+    tensor_word = None if factor_text is None else _tensor_scale(factor_text, values, name)
+    factor = Fraction(1) if tensor_word is None else _fraction(decode(tensor_word, FLOAT32))
+    assert factor is not None
+    block = blocks.quantize(values, format, ScaleRule(rule), factor)
+    words = [word for word in block.elements if isinstance(word, int)]
+    rows = [
+        {
+            "text": text,
+            "text_is_exact": exact,
+            "input": number_text(word, source),
+            **_element(decode(word, source), element, block.scale, format, factor),
+            "clause": clause.id,
+        }
+        for text, (word, exact), element, clause in zip(
+            texts, read, block.elements, block.clauses[1:], strict=True
+        )
+    ]
+    report = {
+        "version": 1,
+        "from": format_name(source),
+        "to": name,
+        "scale_rule": str(rule),
+        "tensor_scale": None if tensor_word is None else _word(tensor_word, FLOAT32),
+        "scale": {**_word(block.scale, format.scale), "clause": block.clauses[0].id},
+        "values": rows,
+        "packed": pack(words, format.element.width).hex(" ") or None,
+    }
+    return Worked(report, list(dict.fromkeys(block.clauses)))
+
+
+def lines(worked: Worked) -> list[str]:
+    report = worked.report
+    shown = [f"{report['from']} -> {report['to']} (scale rule {report['scale_rule']})"]
+    if inexact := [row["text"] for row in report["values"] if not row["text_is_exact"]]:
+        held = f"{report['from']} cannot hold {', '.join(inexact)} exactly"
+        shown.append(f"note    {held}; the input is the nearest")
+    if report["tensor_scale"]:
+        shown.append(f"tensor  {report['tensor_scale']['text']}")
+    shown.append(f"scale   {report['scale']['text']}  {report['scale']['clause']}")
+    if report["packed"]:
+        shown.append(f"packed  {report['packed']}")
+    cells = [{**row, "element": row["element"]["text"]} for row in report["values"]]
+    table = [COLUMNS, *([row[column] or "-" for column in COLUMNS] for row in cells)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    shown += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table), ""]
+    return shown + [f"{clause.id}: {clause.rule}" for clause in worked.clauses]
+
+
+def _tensor_scale(text: str, values: list[Value], name: str) -> int:
+    if name != "nvfp4":
+        raise CannotRun(f"{name} has no tensor scale; only nvfp4 does")
+    if text == "auto":
+        return scales.choose_tensor_scale(values, BLOCK_FORMATS[name])[0]
+    word, _ = read_word(text, FLOAT32)
+    if not 0 < word <= FLOAT32.largest:
+        raise CannotRun(f"a tensor scale must be positive and finite in float32, not {text}")
+    return word
+
+
+def _element(
+    value: Value, element: Word, scale: Word, format: BlockFormat, factor: Fraction
+) -> dict[str, Any]:
+    quotient = error = None
+    decoded: Word = Loose.ANY_NAN
+    if isinstance(element, int) and isinstance(scale, int):
+        decoded, _ = blocks.dequantize(element, scale, format, factor)
+        given, stored = _fraction(value), blocks.stored_value(element, scale, format, factor)
+        divisor = (_fraction(decode(scale, format.scale)) or 0) * factor * format.unit
+        if given is not None and isinstance(stored, Finite):
+            quotient = _about(given / divisor) if divisor else None
+            error = _about(stored.fraction - given)
+    return {
+        "quotient": quotient,
+        "element": _word(element, format.element),
+        "decoded": number_text(decoded, FLOAT32) if isinstance(decoded, int) else "nan",
+        "error": error,
+    }
+
+
+def _word(word: Word, format: RealFormat) -> dict[str, str | None]:
+    return {
+        "text": describe(word, format),
+        "word": hex_word(word, format) if isinstance(word, int) else None,
+    }
+
+
+def _fraction(value: Value) -> Fraction | None:
+    return value.fraction if isinstance(value, Finite) else None
+
+
+def _about(number: Fraction) -> str:
+    return f"{to_digits(number, SHOWN_DIGITS):g}"
