@@ -5,6 +5,8 @@ from typing import Any
 
 from nnimpl.tensors import Tensor
 from nnimpl.tensors.autograd import no_grad
+from nnimpl.tensors.devices import synchronize
+from nnimpl.tensors.writing import add_scaled
 
 __all__ = ["SGD"]
 
@@ -70,9 +72,10 @@ class SGD:
         with no_grad():
             for group in self.param_groups:
                 for parameter in group["params"]:
-                    if parameter.grad is not None:
-                        direction = self._direction(parameter, parameter.grad, group)
-                        parameter.sub_(direction, alpha=group["lr"])
+                    if (gradient := parameter._grad) is not None:
+                        direction = self._direction(parameter, gradient, group)
+                        add_scaled(parameter, direction, -group["lr"])
+        synchronize()  # or a lazy device's work, and its memory, would pile up over many steps
         return loss
 
     def _direction(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> Tensor:

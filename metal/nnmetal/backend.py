@@ -8,18 +8,21 @@ import numpy as np
 from nnimpl.numbers import dtypes
 from nnimpl.numbers.dtypes import DType, as_dtype
 from nnimpl.tensors.devices import Array, Backend, Layout, Shape, Storage, device
-from nnmetal import casts
+from nnmetal import casts, scattering
+from nnmetal.evaluation import Pending
+from nnmetal.fused import FusedFormulas
 from nnmetal.storage import MetalStorage
-from nnmetal.words import UNSIGNED, native, to_words
+from nnmetal.words import UNSIGNED, from_words, native, to_words
 
 
-class MetalBackend(Backend):
+class MetalBackend(FusedFormulas, Backend):
     device = device("metal")
-    xp = mx
 
     def __init__(self, on_gpu: bool) -> None:
         self._on_gpu = on_gpu
-        self._mlx_device = mx.gpu if on_gpu else mx.cpu
+        # An ordinary stream belongs to one thread, and no other can evaluate what it has begun.
+        self._stream = mx.new_thread_unsafe_stream(mx.gpu if on_gpu else mx.cpu)
+        self._pending = Pending()
         self._run_cast = casts.run_shader if on_gpu else casts.run_operations
 
     def __str__(self) -> str:
@@ -32,16 +35,22 @@ class MetalBackend(Backend):
             raise TypeError(f"the metal device has no {dtype.name}; cast to a narrower dtype first")
 
     def computing(self) -> AbstractContextManager[object]:
-        context: AbstractContextManager[object] = mx.stream(self._mlx_device)
+        context: AbstractContextManager[object] = mx.stream(self._stream)
         return context
+
+    def synchronize(self) -> None:
+        self._pending.evaluate_all()
 
     def store(self, values: Array, dtype: DType) -> Storage:
         if values.dtype != native(dtype):
             raise TypeError(f"MLX gave {values.dtype} for a result in {dtype}")
-        return MetalStorage(self, values, dtype)
+        return MetalStorage(self, self._pending, values, dtype)
 
     def copy(self, values: Array) -> Array:
-        return values  # a write replaces a storage's array, so two storages can hold the same one
+        # A write replaces a storage's array, so two can share memory. MLX copies only what is out
+        # of order, or is a small part of a buffer that it would keep alive.
+        with self.computing():
+            return mx.contiguous(values.view(UNSIGNED[values.itemsize])).view(values.dtype)
 
     def upload(self, values: Layout) -> Array:
         dtype = as_dtype(values.dtype)
@@ -54,7 +63,7 @@ class MetalBackend(Backend):
         with self.computing():
             words = to_words(values, dtype.itemsize)
         # Evaluating here turns a failure into an exception, which numpy's copy would not survive.
-        mx.eval(words)
+        self._pending.evaluate(words)
         return np.array(words).view(dtype.numpy).reshape(values.shape)
 
     def cast(self, values: Array, source: DType, target: DType) -> Array:
@@ -65,17 +74,18 @@ class MetalBackend(Backend):
     def erf(self, values: Array) -> Array:
         return mx.erf(values)
 
-    def put_at(self, values: Array, positions: Layout, updates: Array) -> Array:
-        if not positions.size:
-            return values
-        # A gather, since Metal cannot scatter 8-byte values, and races on a repeated position.
-        origins = np.arange(values.size)
-        origins[positions] = values.size + np.arange(positions.size)
-        return mx.concatenate([values, updates])[self.upload(origins)]
+    def put_at(self, table: Array, positions: Layout, rows: Array, dtype: DType) -> Array:
+        size = min(dtype.itemsize, 4)  # Metal cannot scatter 8-byte values
+        old, new = (to_words(x, size).reshape(x.shape[0], -1) for x in (table, rows))
+        return from_words(scattering.with_rows(old, positions, new), dtype, table.shape)
 
-    def add_at(self, size: int, positions: Array, rows: Array) -> Array:
-        total = mx.zeros((size, *rows.shape[1:]), rows.dtype)
-        return total.at[positions].add(rows) if rows.size else total
+    def add_at(self, size: int, positions: Layout, rows: Array) -> Array:
+        if not rows.size:
+            return mx.zeros((size, *rows.shape[1:]), rows.dtype)
+        if rows.dtype == mx.complex64:  # Metal cannot scatter 8-byte values
+            pairs = scattering.row_sums(size, positions, rows[..., None].view(mx.float32))
+            return pairs.view(mx.complex64).squeeze(-1)
+        return scattering.row_sums(size, positions, rows)
 
     def windows(
         self, images: Array, kernel: Shape, stride: Shape, dilation: Shape, output: Shape

@@ -12,12 +12,14 @@ from nnimpl.numbers.kernel import Conversion
 from nnimpl.numbers.words import Primitive
 from nnimpl.tensors.devices import Array
 from nnmetal.shaders import shader_for
-from nnmetal.words import UNSIGNED, from_words, to_words
+from nnmetal.words import UNSIGNED, aligned, from_words, to_words
 
 Runner = Callable[[Conversion, Array], Array]
 """Converts flat words, of which there is at least one."""
 
 _THREADS_IN_A_GROUP = 256
+# MLX puts a shorter input in the `constant` address space, where even bytes must be aligned.
+_FEWEST_IN_DEVICE_SPACE = 8
 
 
 @functools.cache
@@ -28,7 +30,7 @@ def _compiled(conversion: Conversion) -> Any:
 def run_shader(conversion: Conversion, words: Array) -> Array:
     """Launch the printed shader. This is the only code here that needs an Apple GPU."""
     (results,) = _compiled(conversion)(
-        inputs=[words],
+        inputs=[aligned(words) if words.size < _FEWEST_IN_DEVICE_SPACE else words],
         grid=(words.size, 1, 1),
         threadgroup=(min(words.size, _THREADS_IN_A_GROUP), 1, 1),
         output_shapes=[words.shape],

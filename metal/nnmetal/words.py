@@ -20,11 +20,24 @@ def native(dtype: DType) -> Any:
     return _NATIVE.get(dtype.name, UNSIGNED[dtype.itemsize])
 
 
+def aligned(words: Array) -> Array:
+    """Flat words at the start of a new buffer.
+
+    MLX binds a slice at its offset, which Metal needs aligned. `mx.contiguous` and arithmetic may
+    both reuse the slice's memory; a concatenation never does.
+    """
+    return mx.concatenate([words, words[:1]])[: words.size]
+
+
+def _regrouped(words: Array, size: int) -> Array:
+    return (aligned(words) if size > words.itemsize else words).view(UNSIGNED[size])
+
+
 def to_words(values: Array, size: int) -> Array:
     """The values' bytes in row-major order, as flat words of `size` bytes."""
-    return values.view(UNSIGNED[values.itemsize]).reshape(-1).view(UNSIGNED[size])
+    return _regrouped(values.view(UNSIGNED[values.itemsize]).reshape(-1), size)
 
 
 def from_words(words: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
     """The reverse of `to_words`."""
-    return words.reshape(-1).view(UNSIGNED[dtype.itemsize]).reshape(shape).view(native(dtype))
+    return _regrouped(words.reshape(-1), dtype.itemsize).reshape(shape).view(native(dtype))

@@ -6,7 +6,16 @@ import platform
 import subprocess
 import sys
 
-TOPICS = ("casts", "blocks", "modules", "checkpoints", "models", "harness", "verification")
+TOPICS = (
+    "casts",
+    "blocks",
+    "modules",
+    "checkpoints",
+    "training",
+    "models",
+    "harness",
+    "verification",
+)
 
 
 def print_rows(topic: str) -> None:

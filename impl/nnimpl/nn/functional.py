@@ -43,7 +43,7 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
         raise IndexError(f"padding_idx {padding_idx} is outside a table of {len(weight)} rows")
     rows = indexing.whole_numbers("the indices", input)
     indexing.require_within("the index", rows, len(weight))
-    return indexing.take_rows(weight, rows, padding_idx)
+    return indexing.take_rows(weight, rows, frozen_row=padding_idx)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

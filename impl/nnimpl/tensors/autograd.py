@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
-import heapq
 import inspect
 import itertools
+import operator
 import threading
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ContextDecorator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import conversion, core, writing
 from nnimpl.tensors.cpu import CPU
-from nnimpl.tensors.devices import Backend, Shape
+from nnimpl.tensors.devices import Shape
 from nnimpl.tensors.operations import reductions
 
 if TYPE_CHECKING:
@@ -98,28 +97,27 @@ def require_differentiable(dtype: DType) -> None:
         raise RuntimeError(f"only a floating or complex tensor can require a gradient, not {dtype}")
 
 
-class Edge(NamedTuple):
+class Edge:
     """Where an input's gradient goes, and what the input was when the operation ran."""
 
-    target: Node | Tensor
-    output: int
-    shape: Shape
-    dtype: DType
-    backend: Backend
+    __slots__ = ("backend", "dtype", "output", "shape", "target")
 
-    @staticmethod
-    def to(tensor: Tensor) -> Edge:
-        target = tensor if tensor._node is None else tensor._node
-        if isinstance(target, Node) and target.age < tensor._storage.rewritten:
+    def __init__(self, tensor: Tensor) -> None:
+        node, storage = tensor._node, tensor._storage
+        if node is not None and node.age < storage.rewritten:
             raise RuntimeError(
                 "this tensor was changed through one of its views, which gradients cannot follow; "
                 "assign with tensor[index] = value, or use the operation that returns a new tensor"
             )
-        return Edge(target, tensor._output, tensor.shape, tensor._dtype, tensor._storage.backend)
+        self.target: Node | Tensor = tensor if node is None else node
+        self.output = tensor._output
+        self.shape: Shape = tensor._layout.shape
+        self.dtype = tensor._dtype
+        self.backend = storage.backend
 
     def fit(self, gradient: Tensor) -> Tensor:
         """Undo the broadcasting, the promotion and the move that the input went through."""
-        if gradient.shape != self.shape:
+        if gradient._layout.shape != self.shape:
             gradient = reductions.sum_to(gradient, self.shape)
         return conversion.converted(gradient, self.backend, self.dtype)
 
@@ -137,13 +135,10 @@ class Node:
         outputs: int = 1,
     ) -> None:
         self.age = next(_ages)
-        self.edges = [Edge.to(x) if x is not None and x._requires_grad else None for x in inputs]
+        self.edges = [Edge(x) if x is not None and x._requires_grad else None for x in inputs]
         self.pullback: Pullback | None = pullback
-        self.saved = [(x._storage, x._storage.version, x.shape) for x in saved]
+        self.saved = [(x._storage, x._storage.version, x._layout.shape) for x in saved]
         self.outputs = outputs
-
-    def __lt__(self, other: Node) -> bool:
-        return self.age > other.age  # youngest first, so a node runs after all that used it
 
     def produces(self, result: Tensor, output: int = 0) -> Tensor:
         result._node, result._output, result._requires_grad = self, output, True
@@ -206,7 +201,7 @@ def backward(self: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
     elif gradient.shape != self.shape:
         raise RuntimeError(f"a gradient of shape {gradient.shape} does not fit {self.shape}")
     with no_grad():
-        _Walk(Edge.to(self)).run(gradient, retain_graph)
+        _Walk(Edge(self)).run(gradient, retain_graph)
 
 
 class _Walk:
@@ -214,26 +209,33 @@ class _Walk:
 
     def __init__(self, root: Edge) -> None:
         self.root = root
-        self.queue: list[Node] = []
-        self.arrived: dict[int, list[Tensor | None]] = {}
-        self.awaited: Counter[int] = Counter()
+        self.nodes: list[Node] = []
+        self.sums: dict[tuple[int, int], Tensor] = {}  # by the target's id and output
+        self.awaited: dict[int, int] = {}  # how many edges have yet to reach each target
         # Surveying first means that a stale graph is refused before any gradient has changed.
-        edges = [root]
-        while edges:
-            target = edges.pop().target
-            self.awaited[id(target)] += 1
-            if isinstance(target, Node) and self.awaited[id(target)] == 1:
-                target.usable_pullback()
-                edges.extend(edge for edge in target.edges if edge is not None)
+        edges: list[Edge | None] = [root]
+        for edge in edges:
+            if edge is not None:
+                target = edge.target
+                earlier = self.awaited.get(key := id(target), 0)
+                self.awaited[key] = earlier + 1
+                if not earlier and type(target) is Node:
+                    target.usable_pullback()
+                    self.nodes.append(target)
+                    edges += target.edges
+        # Youngest first, so a node runs after all that used it.
+        self.nodes.sort(key=operator.attrgetter("age"), reverse=True)
 
     def run(self, gradient: Tensor, retain_graph: bool) -> None:
         self.send(self.root, gradient)
-        while self.queue:
-            node = heapq.heappop(self.queue)
-            gradients = self.arrived.pop(id(node))
-            results: Sequence[Tensor | None] = [None] * len(node.edges)
-            if any(gradient is not None for gradient in gradients):
-                results = node.usable_pullback()(*gradients)
+        for node in self.nodes:
+            gradients, arrived = [], False
+            for output in range(node.outputs):
+                gradients.append(total := self.sums.pop((id(node), output), None))
+                if total is not None:
+                    # A pullback may pass it on twice, and a hook may keep it.
+                    arrived, total._storage.is_spare = True, False
+            results = node.usable_pullback()(*gradients) if arrived else [None] * len(node.edges)
             if node.saved and not retain_graph:
                 node.pullback, node.saved = None, []
             for edge, result in zip(node.edges, results, strict=True):
@@ -241,33 +243,33 @@ class _Walk:
                     self.send(edge, result)
 
     def send(self, edge: Edge, gradient: Tensor | None) -> None:
-        target, key = edge.target, id(edge.target)
-        sums = self.arrived.setdefault(
-            key, [None] * (target.outputs if isinstance(target, Node) else 1)
-        )
+        target = edge.target
+        place = (key := id(target), edge.output)
         if gradient is not None:
-            gradient, earlier = edge.fit(gradient), sums[edge.output]
-            if earlier is not None:
-                gradient = edge.fit(earlier) + gradient
-            sums[edge.output] = gradient
-        self.awaited[key] -= 1
-        if self.awaited[key]:
-            return
+            gradient = edge.fit(gradient)
+            earlier = self.sums.get(place)
+            self.sums[place] = gradient if earlier is None else edge.fit(earlier) + gradient
         if isinstance(target, Node):
-            heapq.heappush(self.queue, target)
-        elif (total := self.arrived.pop(key)[0]) is not None and target._requires_grad:
-            with _accumulating:
-                _accumulate(target, total)
+            return
+        self.awaited[key] -= 1
+        if not self.awaited[key]:
+            total = self.sums.pop(place, None)
+            if total is not None and target._requires_grad:
+                with _accumulating:
+                    _accumulate(target, total)
 
 
 def _accumulate(leaf: Tensor, gradient: Tensor) -> None:
     """Add to `grad` in the dtype and on the device that the leaf has now."""
-    if gradient.shape != leaf.shape:
+    if gradient._layout.shape != leaf._layout.shape:
         raise RuntimeError(f"a leaf of shape {gradient.shape} became {leaf.shape} before backward")
     backend, dtype = leaf._storage.backend, leaf._dtype
     gradient = conversion.converted(gradient, backend, dtype)
     if leaf._grad is None:
-        leaf._grad = gradient.clone()
+        flags = gradient._layout.flags
+        is_own = gradient._storage.is_spare and flags.owndata and flags.c_contiguous
+        gradient._storage.is_spare = False
+        leaf._grad = gradient if is_own else gradient.clone()
     elif leaf._grad._kind() == leaf._kind():
         writing.overwrite(leaf._grad, leaf._grad + gradient)
     else:

@@ -279,5 +279,8 @@ def over(storage: Storage, layout: Layout, dtype: DType) -> Tensor:
 
 def wrap(backend: Backend, values: Array, dtype: DType) -> Tensor:
     """A tensor that takes over a device's array."""
-    storage = backend.store(values, dtype)
-    return over(storage, storage.whole, dtype)
+    tensor = _new(Tensor)
+    tensor._storage = storage = backend.store(values, dtype)
+    tensor._layout = storage.whole
+    tensor._dtype = dtype
+    return tensor

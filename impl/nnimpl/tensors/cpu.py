@@ -23,6 +23,9 @@ class CpuBackend(Backend):
     def computing(self) -> AbstractContextManager[object]:
         return np.errstate(all="ignore")
 
+    def synchronize(self) -> None:
+        """numpy puts nothing off."""
+
     def store(self, values: Array, dtype: DType) -> Storage:
         return CpuStorage(np.asarray(values, dtype.numpy))
 
@@ -47,12 +50,12 @@ class CpuBackend(Backend):
             tail += coefficient
         return np.copysign(1 - tail * np.exp(-size * size), values)
 
-    def put_at(self, values: Array, positions: Layout, updates: Array) -> Array:
-        result = values.copy()
-        result[positions] = updates
+    def put_at(self, table: Array, positions: Layout, rows: Array, dtype: DType) -> Array:
+        result = table.copy()
+        result[positions] = rows
         return result
 
-    def add_at(self, size: int, positions: Array, rows: Array) -> Array:
+    def add_at(self, size: int, positions: Layout, rows: Array) -> Array:
         total = np.zeros((size, *rows.shape[1:]), rows.dtype)
         np.add.at(total, positions, rows)
         return total
@@ -106,6 +109,9 @@ class CpuStorage(Storage):
         if uneven and np.may_share_memory(values, layout):
             values = values.copy()
         layout[...] = values
+
+    def add(self, layout: Layout, values: Array) -> None:
+        layout += values
 
 
 def open_backend() -> Backend:

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nnimpl.numbers.dtypes import DType
-
-Array: TypeAlias = Any
-"""A device's own array: numpy's on the CPU, MLX's on Metal."""
+from nnimpl.tensors.formulas import Array as Array
+from nnimpl.tensors.formulas import Formulas
+from nnimpl.tensors.formulas import Shape as Shape
 
 Layout: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 """Where a tensor lies in its storage: a numpy view's shape, strides and address.
@@ -20,8 +20,6 @@ Layout: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 On the CPU it also holds the values. Elsewhere its memory is never touched, so numpy's rules for
 views, overlap and contiguity serve every device.
 """
-
-Shape: TypeAlias = tuple[int, ...]
 
 _PROVIDERS = {
     "cpu": "nnimpl.tensors.cpu",
@@ -71,6 +69,7 @@ class Storage(ABC):
     has_views = False
     holds_viewed_leaf = False
     rewritten = -1  # the age of the last node that recorded a write
+    is_spare = False  # a gradient that only the backward pass holds, so a leaf need not copy it
 
     @abstractmethod
     def read(self, layout: Layout) -> Array:
@@ -80,12 +79,15 @@ class Storage(ABC):
     def write(self, layout: Layout, values: Array) -> None:
         """Overwrite one view with values of its dtype, which broadcast and may overlap it."""
 
+    def add(self, layout: Layout, values: Array) -> None:
+        """Add values of its dtype and shape to one view. Call it while `computing`."""
+        self.write(layout, self.read(layout) + values)
 
-class Backend(ABC):
+
+class Backend(Formulas, ABC):
     """All that operations ask of a device."""
 
     device: device
-    xp: Any  # the array library, for the functions that numpy and MLX spell alike
 
     @abstractmethod
     def require(self, dtype: DType) -> None:
@@ -94,6 +96,10 @@ class Backend(ABC):
     @abstractmethod
     def computing(self) -> AbstractContextManager[object]:
         """The context in which `xp` runs on this device, silent about NaN and overflow."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Finish the work that the device has put off."""
 
     @abstractmethod
     def store(self, values: Array, dtype: DType) -> Storage:
@@ -120,11 +126,14 @@ class Backend(ABC):
         """The error function of each value."""
 
     @abstractmethod
-    def put_at(self, values: Array, positions: Layout, updates: Array) -> Array:
-        """A copy of flat values, with the updates at their positions. The last update wins."""
+    def put_at(self, table: Array, positions: Layout, rows: Array, dtype: DType) -> Array:
+        """A copy of the table, with the rows, which are not empty, at their positions.
+
+        At a repeated position the last row wins.
+        """
 
     @abstractmethod
-    def add_at(self, size: int, positions: Array, rows: Array) -> Array:
+    def add_at(self, size: int, positions: Layout, rows: Array) -> Array:
         """`size` rows of zeros, with each row added at its position; positions may repeat."""
 
     @abstractmethod
@@ -141,3 +150,9 @@ def find_backend(name: str | device | None) -> Backend:
         # Two threads may get here at once, and must end up with one backend.
         _opened.setdefault(kind, importlib.import_module(_PROVIDERS[kind]).open_backend())
     return _opened[kind]
+
+
+def synchronize() -> None:
+    """Wait for every device that has been started."""
+    for backend in list(_opened.values()):
+        backend.synchronize()

@@ -1,4 +1,4 @@
-"""Writes in place. They all end in `write`, which is how backward learns of them."""
+"""Writes in place. Each changes its storage's version, which is how backward learns of them."""
 
 from __future__ import annotations
 
@@ -24,6 +24,24 @@ def write(target: Tensor, values: Array) -> None:
         raise RuntimeError("an expanded tensor repeats its memory; clone it before writing to it")
     storage.write(layout, values)
     storage.version = next(_versions)
+
+
+def add_scaled(target: Tensor, source: Tensor, alpha: float) -> None:
+    """`target.add_(source, alpha=alpha)` outside the graph, with no tensor made on the way."""
+    storage, layout, dtype = target._storage, target._layout, target._dtype
+    if (
+        type(alpha) is float
+        and dtype.is_floating_point
+        and dispatch.working(dtype) is dtype is source._dtype
+        and storage.backend is source._storage.backend
+        and layout.shape == source._layout.shape
+        and layout.flags.writeable
+    ):
+        with storage.backend.computing():
+            storage.add(layout, source._values() * alpha)
+        storage.version = next(_versions)
+    else:
+        target.detach().add_(source.detach(), alpha=alpha)
 
 
 def overwrite(target: Tensor, source: Tensor) -> None:

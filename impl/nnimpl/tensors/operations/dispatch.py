@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from nnimpl.tensors.core import Tensor
 
 Partial = Callable[[Array], Array]
-"""From the gradient of the result to that of one operand, before broadcasting is undone."""
+"""From the gradient of the result to that of one operand, before broadcasting is undone.
+
+It gives its argument, a view of that, or a new array; never an array that it keeps.
+"""
 
 Computed = tuple[Array, Sequence[Partial]]
 Kernel = Callable[..., Computed]
@@ -47,6 +50,7 @@ def promote(first: DType, second: DType) -> DType:
     return common
 
 
+@functools.cache
 def working(dtype: DType) -> DType:
     """Narrow floats are computed in float32, and the result is rounded once."""
     return dtypes.float32 if dtype.is_floating_point and dtype.itemsize < 4 else dtype
@@ -54,14 +58,19 @@ def working(dtype: DType) -> DType:
 
 def result_dtype(operands: Iterable[Any]) -> DType:
     """As in PyTorch: numbers, then 0-d tensors, count only if they are of a higher category."""
-    by_rank: dict[int, DType] = {}
+    ranked = []
     for operand in operands:
         if isinstance(operand, core.Tensor):
-            rank, dtype = int(not operand._layout.ndim), operand._dtype
-        elif operand is None:
-            continue
-        else:
-            rank, dtype = 2, literals.default_dtype({type(literals.as_number(operand))})
+            ranked.append((0 if operand._layout.ndim else 1, operand._dtype))
+        elif operand is not None:
+            ranked.append((2, literals.default_dtype({type(literals.as_number(operand))})))
+    return _strongest(*ranked)
+
+
+@functools.lru_cache(maxsize=1024)
+def _strongest(*ranked: tuple[int, DType]) -> DType:
+    by_rank: dict[int, DType] = {}
+    for rank, dtype in ranked:
         by_rank[rank] = promote(by_rank.get(rank, dtype), dtype)
     result, *weaker = (by_rank[rank] for rank in sorted(by_rank))
     for dtype in weaker:
@@ -79,18 +88,18 @@ def fractional(*operands: Any) -> DType:
 def require_tensors(name: str, *tensors: Tensor | None) -> None:
     """A layer takes tensors on one device, and None for those it can do without."""
     for tensor in tensors:
-        if not isinstance(tensor, core.Tensor | None):
+        if tensor is not None and not isinstance(tensor, core.Tensor):
             raise TypeError(f"{name} takes tensors, not {type(tensor).__name__}")
     common_backend(tensors)
 
 
-def same_dtype(name: str, *tensors: Tensor | None) -> DType:
+def same_dtype(name: str, first: Tensor, *others: Tensor | None) -> DType:
     """The one dtype of a layer's operands: a mixture there is a mistake, not a request."""
-    require_tensors(name, *tensors)
-    found = list(dict.fromkeys(tensor._dtype for tensor in tensors if tensor is not None))
-    if len(found) != 1:
-        raise RuntimeError(f"{name} needs one dtype, but got {found[0]} and {found[1]}")
-    return found[0]
+    require_tensors(name, first, *others)
+    for other in others:
+        if other is not None and other._dtype is not first._dtype:
+            raise RuntimeError(f"{name} needs one dtype, but got {first._dtype} and {other._dtype}")
+    return first._dtype
 
 
 def require_floating(name: str, dtype: DType) -> None:
@@ -98,6 +107,7 @@ def require_floating(name: str, dtype: DType) -> None:
         raise RuntimeError(f"{name} needs real floating values, not {dtype}")
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
@@ -120,12 +130,6 @@ def common_backend(operands: Iterable[Any]) -> Backend:
     return backend
 
 
-def _as_array(operand: Any, backend: Backend, dtype: DType) -> Array:
-    if isinstance(operand, core.Tensor):
-        return conversion.values_as(operand, backend, dtype)
-    return None if operand is None else backend.upload(literals.as_array(operand, dtype))
-
-
 def apply(
     kernel: Kernel,
     operands: Sequence[Any],
@@ -140,30 +144,53 @@ def apply(
     """
     backend, wide, gives = common_backend(operands), working(dtype), gives or dtype
     backend.require(wide)
+    inputs: list[Tensor | None] = []
+    arrays, needs_gradient = [], False
+    for operand in operands:
+        if isinstance(operand, core.Tensor):
+            arrays.append(conversion.values_as(operand, backend, wide))
+            inputs.append(operand)
+            needs_gradient |= operand._requires_grad
+        else:
+            arrays.append(
+                None if operand is None else backend.upload(literals.as_array(operand, wide))
+            )
+            inputs.append(None)
     with backend.computing():
-        values, partials = kernel(backend, *(_as_array(x, backend, wide) for x in operands))
+        values, partials = kernel(backend, *arrays)
     if working(gives) is not gives:
         values = backend.cast(values, working(gives), gives)
     result = core.wrap(backend, values, gives)
-    inputs = [x if isinstance(x, core.Tensor) else None for x in operands]
-    if not autograd.wanted(*inputs) or not autograd.differentiable(gives):
+    if not (needs_gradient and autograd.mode.recording and autograd.differentiable(gives)):
         return result
 
-    needed = {i: partials[i] for i, x in enumerate(inputs) if x is not None and x._requires_grad}
-    candidates = [*inputs, result]
-    saved = (candidates[j] for i, read in enumerate(reads) if i in needed for j in read)
-    pullback = functools.partial(_pull, backend, wide, [needed.get(i) for i in range(len(inputs))])
-    return autograd.Node(inputs, pullback, [x for x in saved if x is not None]).produces(result)
+    needed: list[Partial | None] = [None] * len(inputs)
+    saved = []
+    for place, tensor in enumerate(inputs):
+        if tensor is not None and tensor._requires_grad:
+            needed[place] = partials[place]
+            for read in reads[place] if place < len(reads) else ():
+                if (source := result if read == RESULT else inputs[read]) is not None:
+                    saved.append(source)
+    pullback = functools.partial(_pull, backend, wide, needed)
+    return autograd.Node(inputs, pullback, saved).produces(result)
 
 
 def _pull(
     backend: Backend, dtype: DType, partials: Sequence[Partial | None], gradient: Tensor
 ) -> list[Tensor | None]:
-    # Partials are plain derivatives; a complex gradient is the conjugate of one.
-    turn = backend.xp.conjugate if dtype.is_complex else lambda values: values
+    incoming = conversion.values_as(gradient, backend, dtype)
+    results: list[Tensor | None] = []
     with backend.computing():
-        incoming = turn(conversion.values_as(gradient, backend, dtype))
-        return [
-            None if partial is None else core.wrap(backend, turn(partial(incoming)), dtype)
-            for partial in partials
-        ]
+        for partial in partials:
+            if partial is None:
+                results.append(None)
+                continue
+            if dtype.is_complex:
+                # Partials are plain derivatives; a complex gradient is the conjugate of one.
+                values = backend.xp.conjugate(partial(backend.xp.conjugate(incoming)))
+            else:
+                values = partial(incoming)
+            results.append(result := core.wrap(backend, values, dtype))
+            result._storage.is_spare = values is not incoming
+    return results

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,59 +12,10 @@ import numpy as np
 
 from nnimpl.tensors import autograd, conversion, core, literals, writing
 from nnimpl.tensors.devices import Array, Backend, Layout, Shape
-from nnimpl.tensors.operations import dispatch, views
+from nnimpl.tensors.operations import dispatch, selecting, views
 
 if TYPE_CHECKING:
     from nnimpl.tensors.core import Tensor
-
-
-def _parts(tensor: Tensor, index: Any) -> tuple[tuple[Any, ...], bool]:
-    """An index for numpy, and whether it selects a view."""
-    parts, is_view = [], True
-    for part in index if isinstance(index, tuple) else (index,):
-        if isinstance(part, core.Tensor):
-            if part.device != "cpu":
-                dispatch.common_backend([tensor, part])
-            part = part._host_values()
-            # As in PyTorch, bytes are a mask, and one integer selects a view.
-            if part.dtype == np.uint8:
-                part = part != 0
-            elif not part.ndim and part.dtype.kind in "iu":
-                part = part.item()
-        if isinstance(part, slice) and part.step is not None and part.step <= 0:
-            raise ValueError("the step of a slice must be positive")
-        is_view &= _is_integer(part) or type(part) in (slice, type(None), type(...))
-        # A copy, since backward may use the index after its owner has changed it.
-        parts.append(part.copy() if isinstance(part, np.ndarray | list) else part)
-    # The ellipsis makes numpy answer with a 0-d view where it would have read a scalar.
-    return (*parts, *([] if any(part is ... for part in parts) else [...])), is_view
-
-
-def _is_integer(part: object) -> bool:
-    return type(part) is int or isinstance(part, np.integer)
-
-
-def _select(array: Layout, parts: tuple[Any, ...]) -> Layout:
-    """As in PyTorch, integers select first. numpy would count them as arrays, and move axes."""
-    integers: list[Any] = []
-    for part in parts:
-        if _is_integer(part) or part is ...:
-            integers.append(part)
-        elif part is not None:
-            index = np.asarray(part)
-            integers += [slice(None)] * (index.ndim if index.dtype == bool else 1)
-    selected: Layout = array[tuple(integers)][tuple(p for p in parts if not _is_integer(p))]
-    return selected
-
-
-def _positions(shape: Shape, parts: tuple[Any, ...]) -> Layout:
-    """The row-major position of each selected value. numpy checks the bounds; a GPU would not."""
-    grid = np.indices(shape, sparse=True)
-    positions = np.zeros(_select(np.broadcast_to(False, shape), parts).shape, np.int64)
-    for size, coordinate in zip(shape, grid, strict=True):
-        positions *= size
-        positions += _select(np.broadcast_to(coordinate, shape), parts)
-    return positions
 
 
 def whole_numbers(subject: str, indices: Tensor) -> Layout:
@@ -79,25 +31,36 @@ def require_within(subject: str, indices: Layout, count: int) -> None:
         raise IndexError(f"{subject} {outside[0]} is outside the range from 0 to {count - 1}")
 
 
-def take_rows(table: Tensor, positions: Layout, frozen_row: int | None = None) -> Tensor:
-    """`table[positions]` for positions known to be in range. `frozen_row` gets no gradient."""
-    backend, (count, *row) = table._storage.backend, table.shape
-    flat = backend.upload(positions.reshape(-1).astype(np.int64))
+def take_rows(table: Tensor, *coordinates: Layout, frozen_row: int | None = None) -> Tensor:
+    """`table[coordinates]`, which are in range and of one shape. `frozen_row` gets no gradient."""
+    backend, shape = table._storage.backend, table.shape
+    indexed, row = shape[: len(coordinates)], shape[len(coordinates) :]
+    picked, count = (*coordinates[0].shape, *row), coordinates[0].size
     with backend.computing():
         values = table._values()
-        rows = values[flat] if positions.size else values[:0]
-        result = core.wrap(backend, rows.reshape((*positions.shape, *row)), table._dtype)
+        if math.prod(picked):
+            rows = values[tuple(backend.upload(each.reshape(-1)) for each in coordinates)]
+            result = core.wrap(backend, rows.reshape(picked), table._dtype)
+        else:
+            result = _zeros(picked, table)
 
     def scatter(backend: Backend, gradient: Array) -> dispatch.Computed:
-        total = backend.add_at(count, flat, gradient.reshape((flat.size, *row)))
+        positions = _positions(coordinates, indexed)
+        total = backend.add_at(math.prod(indexed), positions, gradient.reshape((count, *row)))
         if frozen_row is not None:
             total[frozen_row] = 0
-        return total, ()
+        return total.reshape(shape), ()
 
     if autograd.wanted(table):
         node = autograd.Node([table], lambda g: [dispatch.apply(scatter, [g], g._dtype)])
         node.produces(result)
     return result
+
+
+def _positions(coordinates: tuple[Layout, ...], sizes: Shape) -> Layout:
+    """The number of each selected row, in row-major order."""
+    flat = [each.reshape(-1) for each in coordinates]
+    return np.ravel_multi_index(flat, sizes) if flat[0].size else flat[0]
 
 
 def _zeros(shape: Shape, like: Tensor) -> Tensor:
@@ -106,9 +69,14 @@ def _zeros(shape: Shape, like: Tensor) -> Tensor:
 
 
 def get(self: Tensor, index: Any) -> Tensor:
-    parts, is_view = _parts(self, index)
+    parts, is_view = selecting.parse(self, index)
     if not is_view:
-        return take_rows(self.reshape(-1), _positions(self.shape, parts))
+        view, order, coordinates, result_order = selecting.select(self._layout, parts)
+        is_whole = all(part is ... or part == slice(None) for part in view)
+        table = (self if is_whole else get(self, view)).permute(order)
+        rows = take_rows(table, *coordinates)
+        is_ordered = result_order == tuple(range(rows.ndim))
+        return rows.contiguous() if is_ordered else rows.permute(result_order).clone()
 
     def embed(gradient: Tensor, shape: Shape) -> Tensor:
         whole = _zeros(shape, gradient)
@@ -119,7 +87,7 @@ def get(self: Tensor, index: Any) -> Tensor:
 
 
 def put(self: Tensor, index: Any, value: Tensor | complex) -> None:
-    parts, is_view = _parts(self, index)
+    parts, is_view = selecting.parse(self, index)
     if not isinstance(value, core.Tensor):
         value = literals.host_tensor(literals.as_array(value, self._dtype))
     conversion.warn_if_imaginary_lost(value._dtype, self._dtype)
@@ -135,19 +103,31 @@ def put(self: Tensor, index: Any, value: Tensor | complex) -> None:
         writing.require_broadcast(value.shape, part.shape)
         writing.overwrite(part, value)
     else:
-        _scatter(self, _positions(self.shape, parts), value)
+        _scatter(self, selecting.select(self._layout, parts), value)
     if node is not None:
         node.rewrites(self)
 
 
-def _scatter(target: Tensor, positions: Layout, source: Tensor) -> None:
-    writing.require_broadcast(source.shape, positions.shape)
-    backend = target._storage.backend
-    values = conversion.values_as(source, backend, target._dtype)
+def _scatter(target: Tensor, selection: selecting.Selection, source: Tensor) -> None:
+    view, order, coordinates, result_order = selection
+    backend, dtype = target._storage.backend, target._dtype
+    part = core.over(target._storage, target._layout[view].transpose(order), dtype)
+    indexed, row = part.shape[: len(coordinates)], part.shape[len(coordinates) :]
+    picked = (*coordinates[0].shape, *row)
+    shape = tuple(picked[axis] for axis in result_order)
+    writing.require_broadcast(source.shape, shape)
+    values = conversion.values_as(source, backend, dtype)
     with backend.computing():
-        spread = backend.xp.broadcast_to(values, positions.shape).reshape(-1)
-        flat = backend.put_at(target._values().reshape(-1), positions.reshape(-1), spread)
-        writing.write(target, flat.reshape(target.shape))
+        table = part._values()
+        if math.prod(shape):
+            rows = backend.xp.broadcast_to(values, shape).transpose(_inverse(result_order))
+            table, rows = table.reshape((-1, *row)), rows.reshape((-1, *row))
+            table = backend.put_at(table, _positions(coordinates, indexed), rows, dtype)
+        writing.write(part, table.reshape(part.shape))
+
+
+def _inverse(order: Shape) -> Shape:
+    return tuple(order.index(axis) for axis in range(len(order)))
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:

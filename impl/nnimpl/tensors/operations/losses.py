@@ -6,15 +6,13 @@ import numpy as np
 
 from nnimpl.tensors import creation
 from nnimpl.tensors.core import Tensor
+from nnimpl.tensors.devices import Array, Backend
 from nnimpl.tensors.operations import dispatch, indexing
 
 
-def _reduce(losses: Tensor, reduction: str, mass: Tensor | int) -> Tensor:
+def _require_reduction(reduction: str) -> None:
     if reduction not in ("none", "sum", "mean"):
         raise ValueError(f"reduction must be 'none', 'sum' or 'mean', not {reduction!r}")
-    if reduction == "none":
-        return losses
-    return losses.sum() / mass if reduction == "mean" else losses.sum()
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
@@ -24,8 +22,18 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
         warnings.warn(message, stacklevel=2)
     dtype = dispatch.result_dtype([input, target])
     dispatch.require_floating("mse_loss", dtype)
-    error = input.to(dispatch.working(dtype)) - target
-    return _reduce(error * error, reduction, error.numel()).to(dtype)
+    dispatch.broadcast_shapes(input.shape, target.shape)
+    _require_reduction(reduction)
+
+    def kernel(backend: Backend, x: Array, y: Array) -> dispatch.Computed:
+        error = x - y
+        losses, mass = error * error, error.size if reduction == "mean" else 1
+        if reduction != "none":
+            losses = backend.total(losses, tuple(range(error.ndim))) / mass
+        slope = 2 / max(mass, 1)
+        return losses, [lambda g: g * slope * error, lambda g: g * -slope * error]
+
+    return dispatch.apply(kernel, (input, target), dtype)
 
 
 def cross_entropy(
@@ -39,6 +47,7 @@ def cross_entropy(
 ) -> Tensor:
     """Logits (n, classes, ...) or (classes,), against class numbers or probabilities."""
     dispatch.require_tensors("cross_entropy", input, target, weight)
+    _require_reduction(reduction)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must lie from 0 to 1, not {label_smoothing}")
     if not input.ndim:
@@ -61,7 +70,9 @@ def cross_entropy(
         mass = losses.numel()
     else:
         losses, mass = _against_classes(logs, target, weight, ignore_index, label_smoothing)
-    return _reduce(losses, reduction, mass).to(input.dtype)
+    if reduction != "none":
+        losses = losses.sum() / mass if reduction == "mean" else losses.sum()
+    return losses.to(input.dtype)
 
 
 def _against_classes(

@@ -38,22 +38,26 @@ def matmul(first: Tensor, second: Tensor) -> Tensor:
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, over any leading dimensions."""
     dtype = dispatch.same_dtype("linear", input, weight, bias)
-    if weight.ndim != 2 or input.shape[-1:] != weight.shape[1:]:
-        raise RuntimeError(f"an input of shape {input.shape} does not fit weights {weight.shape}")
-    (outputs, inputs), batch = weight.shape, input.shape[:-1]
-    if bias is not None and bias.shape not in ((outputs,), (1,), ()):
-        raise RuntimeError(f"a bias of shape {bias.shape} does not fit weights {weight.shape}")
-    count = math.prod(batch)
+    shape, weights = input._layout.shape, weight._layout.shape
+    if len(weights) != 2 or shape[-1:] != weights[1:]:
+        raise RuntimeError(f"an input of shape {shape} does not fit weights {weights}")
+    if bias is not None and bias._layout.shape not in (weights[:1], (1,), ()):
+        raise RuntimeError(f"a bias of shape {bias.shape} does not fit weights {weights}")
+    kernel = _linear_of_rows if len(shape) == 2 else _linear_of_any_batch
+    return dispatch.apply(kernel, (input, weight, bias), dtype, reads=((1,), (0,)))
 
-    def kernel(_: Backend, x: Array, w: Array, b: Array) -> dispatch.Computed:
-        rows = x.reshape((count, inputs))
-        y = rows @ w.T
-        if b is not None:
-            y += b
-        return y.reshape((*batch, outputs)), [
-            lambda g: (g.reshape((count, outputs)) @ w).reshape((*batch, inputs)),
-            lambda g: g.reshape((count, outputs)).T @ rows,
-            lambda g: g,
-        ]
 
-    return dispatch.apply(kernel, [input, weight, bias], dtype, reads=[[1], [0]])
+def _linear_of_rows(backend: Backend, x: Array, w: Array, b: Array) -> dispatch.Computed:
+    partials = [lambda g: g @ w, lambda g: g.T @ x, lambda g: backend.total(g, (0,))]
+    return backend.linear(x, w, b), partials
+
+
+def _linear_of_any_batch(backend: Backend, x: Array, w: Array, b: Array) -> dispatch.Computed:
+    shape, (outputs, inputs) = x.shape, w.shape
+    count = math.prod(shape[:-1])
+    y, (for_x, for_w, for_b) = _linear_of_rows(backend, x.reshape((count, inputs)), w, b)
+    return y.reshape((*shape[:-1], outputs)), [
+        lambda g: for_x(g.reshape((count, outputs))).reshape(shape),
+        lambda g: for_w(g.reshape((count, outputs))),
+        lambda g: for_b(g.reshape((count, outputs))),
+    ]

@@ -22,13 +22,6 @@ def _widened(name: str, input: Tensor, shape: Shape, *others: Tensor | None) -> 
     return input.to(wide)
 
 
-def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the deviations from it, and the variance."""
-    mean = x.mean(axes, keepdim=True)
-    deviations = x - mean
-    return mean, deviations, (deviations * deviations).mean(axes, keepdim=True)
-
-
 def _affine(x: Tensor, scale: Tensor, shift: Tensor | None) -> Tensor:
     """`x * scale + shift`, without a second array of that size."""
 
@@ -69,7 +62,9 @@ def batch_norm(
         count = math.prod(input.shape[axis] for axis in axes)
         if count == 1:
             raise ValueError(f"training needs several values for each channel: {input.shape}")
-        mean, x, variance = _moments(x, axes)
+        mean = x.mean(axes, keepdim=True)
+        x = x - mean
+        variance = (x * x).mean(axes, keepdim=True)
         if count:
             _update(running_mean, mean, momentum)
             _update(running_var, variance.detach() * (count / (count - 1)), momentum)
@@ -89,6 +84,24 @@ def _update(running: Tensor | None, seen: Tensor, momentum: float) -> None:
         running.copy_(running.to(seen.dtype) * (1 - momentum) + seen.reshape(-1) * momentum)
 
 
+def _standardized(input: Tensor, dimensions: int, eps: float) -> Tensor:
+    shape = input.shape
+    matrix = math.prod(shape[:-dimensions]), math.prod(shape[-dimensions:])
+
+    def kernel(backend: Backend, x: Array) -> dispatch.Computed:
+        y, spread = backend.standardize(x.reshape(matrix), eps)
+
+        def partial(gradient: Array) -> Array:
+            g = gradient.reshape(matrix)
+            centred = g - backend.row_means(g) - y * backend.row_means(g * y)
+            return (centred / spread).reshape(shape)
+
+        # The partial keeps `y`, and the caller may overwrite the result.
+        return backend.copy(y).reshape(shape), [partial]
+
+    return dispatch.apply(kernel, [input], input.dtype)
+
+
 def layer_norm(
     input: Tensor,
     normalized_shape: Sizes,
@@ -101,8 +114,7 @@ def layer_norm(
     if not shape or input.shape[-len(shape) :] != shape:
         raise RuntimeError(f"an input of shape {input.shape} does not end in {shape}")
     x = _widened("layer_norm", input, shape, weight, bias)
-    _, deviations, variance = _moments(x, tuple(range(-len(shape), 0)))
-    y = deviations / (variance + eps).sqrt()
+    y = _standardized(x, len(shape), eps)
     if weight is not None:
         y = _affine(y, weight, bias)
     elif bias is not None:

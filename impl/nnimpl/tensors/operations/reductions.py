@@ -13,9 +13,6 @@ if TYPE_CHECKING:
     from nnimpl.tensors.core import Tensor
     from nnimpl.tensors.operations.views import Sizes
 
-# numpy and MLX may add along a dimension one value at a time, and lose digits as the sum grows.
-_RUN = 1024
-
 
 def _axes(dim: Sizes | None, ndim: int) -> Shape:
     dims = () if dim is None else views.as_shape((dim,))
@@ -23,17 +20,6 @@ def _axes(dim: Sizes | None, ndim: int) -> Shape:
     if len(set(axes)) != len(axes):
         raise RuntimeError(f"{dim} names a dimension twice")
     return axes if axes and ndim else tuple(range(ndim))
-
-
-def _in_runs(backend: Backend, x: Array, axis: int) -> Array:
-    """A long dimension with each run of values replaced by its sum."""
-    while x.shape[axis] > 4 * _RUN:
-        runs, before = x.shape[axis] // _RUN, [slice(None)] * axis
-        whole, rest = x[*before, : runs * _RUN], x[*before, runs * _RUN :]
-        whole = whole.reshape((*x.shape[:axis], runs, _RUN, *x.shape[axis + 1 :]))
-        sums = [whole.sum(axis=axis + 1), rest.sum(axis=axis, keepdims=True)]
-        x = backend.xp.concatenate(sums, axis=axis)
-    return x
 
 
 def _summed(input: Tensor, axes: Shape, result: Shape, divisor: int | None = None) -> Tensor:
@@ -44,9 +30,7 @@ def _summed(input: Tensor, axes: Shape, result: Shape, divisor: int | None = Non
         return values if divisor is None else values / divisor
 
     def kernel(backend: Backend, x: Array) -> dispatch.Computed:
-        for axis in axes:
-            x = _in_runs(backend, x, axis)
-        sums = scaled(x.sum(axis=axes)).reshape(result)
+        sums = scaled(backend.total(x, axes)).reshape(result)
         return sums, [lambda g: backend.xp.broadcast_to(scaled(g).reshape(kept), shape)]
 
     is_whole = dispatch.category(input.dtype) <= dispatch.INTEGER
@@ -107,13 +91,20 @@ def log_softmax(input: Tensor, dim: int) -> Tensor:
     axes = _axes(dim, input.ndim)
 
     def kernel(backend: Backend, x: Array) -> dispatch.Computed:
-        xp = backend.xp
+        # Subtracting the largest first keeps the digits of a result beside large inputs.
         shifted = x - x.max(axis=axes, keepdims=True) if x.size else x
-        y = shifted - xp.log(xp.exp(shifted).sum(axis=axes, keepdims=True))
-        return y, [lambda g: g - xp.exp(y) * g.sum(axis=axes, keepdims=True)]
+        y = shifted - backend.log_sum_exp(shifted, axes) if x.size else x
+        return y, [lambda g: g - backend.xp.exp(y) * g.sum(axis=axes, keepdims=True)]
 
     return dispatch.apply(kernel, [input], input.dtype, [[dispatch.RESULT]])
 
 
 def softmax(input: Tensor, dim: int) -> Tensor:
-    return log_softmax(input.to(dispatch.working(input.dtype)), dim).exp().to(input.dtype)
+    dispatch.require_floating("softmax", input.dtype)
+    axes, wide = _axes(dim, input.ndim), dispatch.working(input.dtype)
+
+    def kernel(backend: Backend, x: Array) -> dispatch.Computed:
+        y = backend.softmax(x, axes) if x.size else x
+        return y, [lambda g: y * (g - (g * y).sum(axis=axes, keepdims=True))]
+
+    return dispatch.apply(kernel, [input], wide, [[dispatch.RESULT]]).to(input.dtype)
