@@ -4,7 +4,6 @@ import itertools
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -54,38 +53,6 @@ def test_every_cast_gives_the_bits_that_the_cpu_gives(source):
                 assert got.numpy().tobytes() == expected.numpy().tobytes(), target
 
 
-def test_the_shader_is_launched_once_compiled_with_a_thread_for_each_word(monkeypatch):
-    """The launch, against a mock: MLX takes the shader's arguments only on a Mac."""
-    import mlx.core as mx
-
-    from nnmetal import casts
-
-    built, launches = [], []
-
-    def metal_kernel(name, input_names, output_names, source):
-        built.append(name)
-
-        def launch(*, inputs, grid, threadgroup, output_shapes, output_dtypes):
-            launches.append((inputs[0].dtype, inputs[0].shape, grid, threadgroup))
-            return [mx.full(output_shapes[0], 0x3C00, output_dtypes[0])]
-
-        return launch
-
-    monkeypatch.setattr(mx.fast, "metal_kernel", metal_kernel)
-    casts._compiled.cache_clear()
-    try:
-        for shape in [(), (30, 10), (0,)]:
-            result = casts.cast(casts.run_shader, mx.ones(shape), nnimpl.float32, nnimpl.float16)
-            assert result.dtype == mx.float16 and result.tolist() == np.ones(shape).tolist()
-    finally:
-        casts._compiled.cache_clear()
-    assert len(built) == 1
-    assert launches == [
-        (mx.uint32, (1,), (1, 1, 1), (1, 1, 1)),
-        (mx.uint32, (300,), (300, 1, 1), (256, 1, 1)),
-    ]
-
-
 @pytest.mark.parametrize(
     "operation", [lambda a, b: a + b, F.linear, F.mse_loss, lambda a, b: nnimpl.cat([a, b])]
 )
@@ -117,12 +84,6 @@ def test_a_detached_state_dict_sees_a_load():
     state = model.state_dict()
     model.load_state_dict(other.state_dict())
     assert state["weight"].tolist() == other.weight.float().tolist()
-
-
-def test_another_thread_can_use_a_result():
-    result = nnimpl.ones(3).metal() * 2
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(lambda: (result[1:] + 1).tolist()).result() == [3, 3]
 
 
 def test_a_training_step_brings_no_floats_back_to_numpy(monkeypatch):

@@ -1,48 +1,75 @@
-"""Shaders built by the host's C++ compiler. This checks their text; it does not run Metal."""
+"""The source that MLX generates for a shader, built as C++ on the host. Metal never runs."""
 
 import ctypes
+import functools
 import os
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
+import mlx.core as mx
 import numpy as np
 
 from nnimpl.numbers.dtypes import as_format
 from nnimpl.numbers.formats import word_dtype
 from nnimpl.numbers.kernel import Conversion
-from nnmetal.shaders import TYPES, shader_for
+from nnmetal.casts import run_shader
 
 HEADER = Path(__file__).with_name("metal_stand_in.h")
 
 
-def launcher(how, shader):
-    """The shader's body, unchanged, in a loop that stands for the grid of threads."""
-    given = f"const {TYPES[how.source_bits]}* __restrict {shader.input_names[0]}"
-    made = f"{TYPES[how.target_bits]}* __restrict {shader.output_names[0]}"
+class Launch(NamedTuple):
+    name: str
+    source: str  # the whole function, with the signature that MLX writes
+    grid: tuple[int, int, int]
+    threadgroup: tuple[int, int, int]
+
+
+def launch_of(function, *arrays):
+    """What MLX would hand to Metal for a function's one shader. Exporting it needs no GPU."""
+    events = []
+    mx.export_function(events.append, function, *arrays)
+    (found,) = (event["arguments"] for event in events if event.get("name") == "CustomKernel")
+    name, source, _, *sizes = found[:9]
+    return Launch(name, source, tuple(sizes[:3]), tuple(sizes[3:]))
+
+
+def cast_launch(how, count=1024):
+    words = mx.array(np.zeros(count, word_dtype(how.source.width)))
+    return launch_of(functools.partial(run_shader, how), words)
+
+
+def _with_entry(launch):
+    """The source, unchanged, and a loop that stands for the grid of threads."""
+    buffers = "".join(f"buffers[{at}], " for at in range(launch.source.count("[[buffer(")))
     return (
-        f'extern "C" void {shader.name}({given}, {made}, uint count) {{\n'
-        "for (uint thread = 0; thread < count; ++thread) {\n"
-        "const uint3 thread_position_in_grid = {thread, 0, 0};\n"
-        f"{shader.source}}}}}\n"
+        f"namespace {{\n{launch.source}}}\n"
+        f'extern "C" void run_{launch.name}(const Buffer* __restrict buffers, uint count) {{\n'
+        f"for (uint at = 0; at < count; ++at) {launch.name}({buffers}uint3{{at, 0, 0}});\n}}\n"
     )
 
 
 class HostShaders:
-    """One library that holds the shaders of many conversions."""
+    """One library that holds many shaders. `launches` gives each a key, such as its conversion."""
 
-    def __init__(self, conversions, folder, flags, printer=shader_for):
-        shaders = {how: printer(how) for how in conversions}
+    def __init__(self, launches, folder, flags):
         source, library = Path(folder, "shaders.cpp"), Path(folder, "shaders.so")
-        source.write_text("".join(launcher(*item) for item in shaders.items()))
+        source.write_text("".join(map(_with_entry, launches.values())))
         command = [os.environ.get("CXX", "c++"), "-std=c++14", "-shared", "-fPIC", *flags]
-        subprocess.run([*command, "-include", HEADER, source, "-o", library], check=True)
+        options = ["-Wno-attributes", "-include", HEADER]
+        subprocess.run([*command, *options, source, "-o", library], check=True)
         loaded = ctypes.CDLL(str(library))
-        self._functions = {how: loaded[shader.name] for how, shader in shaders.items()}
+        self._functions = {key: loaded[f"run_{each.name}"] for key, each in launches.items()}
+
+    def dispatch(self, key, threads, *arrays):
+        """Run a shader on the memory of numpy arrays: its inputs, then its outputs."""
+        buffers = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+        self._functions[key](buffers, threads)
 
     def run(self, how, words):
         words = np.ascontiguousarray(words, word_dtype(how.source.width))
         results = np.empty(words.size, word_dtype(how.target.width))
-        self._functions[how](words.ctypes, results.ctypes, words.size)
+        self.dispatch(how, words.size, words, results)
         return results
 
     def load(self):

@@ -1,4 +1,5 @@
 // The little of Metal that the shaders use, so that a C++ compiler can run their exact text.
+#include <stdint.h>
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;
@@ -8,3 +9,11 @@ struct uint3 { uint x, y, z; };
 namespace metal {
 inline uint clz(uint word) { return word ? __builtin_clz(word) : 32; }
 }
+// A host has one address space.
+#define device
+#define constant
+// An address, which takes the type that the shader's signature gives it.
+struct Buffer {
+  void* address;
+  template <typename T> operator T*() const { return static_cast<T*>(address); }
+};

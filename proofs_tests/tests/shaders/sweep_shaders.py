@@ -9,7 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from host_shaders import HostShaders
+from host_shaders import HostShaders, cast_launch
 
 from nncheck.numbers import conversion
 from nncheck.sweeps.sweep import sweep
@@ -31,7 +31,7 @@ def main(targets):
     wrong = 0
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(get_num_threads()) as pool:
         conversions = [Conversion(FORMATS["float32"], FORMATS[name]) for name in targets]
-        built = HostShaders(conversions, folder, FLAGS)
+        built = HostShaders({how: cast_launch(how) for how in conversions}, folder, FLAGS)
         for name in targets:
             start, asked = time.monotonic(), conversion.Conversion(NAMED["float32"], NAMED[name])
             found = sweep(built, asked, REFERENCE, pool)

@@ -1,4 +1,4 @@
-"""The shaders' exact text, compiled as C++, against the spec."""
+"""The whole source that MLX generates for each shader, compiled as C++, against the spec."""
 
 import re
 import subprocess
@@ -35,8 +35,9 @@ def conversion_of(source, target, *options):
 
 
 @pytest.fixture(scope="module")
-def built(build):
-    return build(conversion_of(*case) for case in EVERY_PAIR + EVERY_BOUNDARY)
+def built(host, build):
+    conversions = [conversion_of(*case) for case in EVERY_PAIR + EVERY_BOUNDARY]
+    return build({how: host.cast_launch(how) for how in conversions})
 
 
 @pytest.mark.external
@@ -57,11 +58,11 @@ def test_shaders_match_the_spec_with_no_undefined_behaviour(built, capfd, cases,
 
 
 @pytest.mark.external
-def test_a_shader_without_its_clamp_is_caught_shifting_too_far(build, capfd):
+def test_a_shader_without_its_clamp_is_caught_shifting_too_far(host, build, capfd):
     how = conversion_of("float32", "float16")
-    shader = shader_for(how)
+    shader = host.cast_launch(how)
     unclamped = shader._replace(source=re.sub(r"< 31u \?", "< 255u ?", shader.source))
-    build([how], printer=lambda _: unclamped).run(how, np.array([1]))
+    build({how: unclamped}).run(how, np.array([1]))
     assert "shift exponent" in capfd.readouterr().err
 
 

@@ -175,3 +175,15 @@ def test_threads_lose_none_of_each_others_gradients(device):
     for thread in threads:
         thread.join()
     assert (weight.grad == 100).all()
+
+
+def test_a_gradient_that_a_hook_keeps_or_two_leaves_get_is_copied(grid):
+    a, b, kept = Parameter(grid.clone()), Parameter(grid.clone()), []
+    (watched,) = autograd.intercept([a], lambda gradient: kept.append(gradient) or [gradient])
+    ((watched * 2).sum() + ((b + b.detach()).clone() * 3).sum()).backward()
+    a.grad.zero_()
+    assert (kept[0] == 2).all() and (b.grad == 3).all()
+    a.grad = b.grad = None
+    ((a + b) * 5).sum().backward()
+    a.grad.zero_()
+    assert (b.grad == 5).all()

@@ -95,3 +95,40 @@ def test_comparisons_round_a_number_as_the_tensor_was_rounded(device):
 def test_bad_arguments_are_refused_with_their_cause(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("dim", [0, -1])
+def test_softmax_keeps_its_digits_beside_large_and_special_values(device, dim):
+    inf, nan = np.inf, np.nan
+    rows = [[1e4, 1e4 + 1, 1e4 - 80], [0, -inf, 1], [-inf] * 3, [inf, 0, 1], [nan, 0, 1]]
+    x = nnimpl.tensor(rows, device=device)
+    with np.errstate(invalid="ignore"):
+        shifted = np.array(rows) - np.max(rows, axis=1, keepdims=True)
+    logs = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    x, logs = (x, logs) if dim else (x.T, logs.T)
+    np.testing.assert_allclose(x.log_softmax(dim).numpy(), logs, rtol=2e-6)
+    np.testing.assert_allclose(x.softmax(dim).numpy(), np.exp(logs), rtol=1e-5)
+    assert (x[0, 0].softmax(dim).item(), x[0, 0].log_softmax(dim).item()) == (1, 0)
+
+
+@pytest.mark.parametrize("width", [64, 100_000])
+def test_layer_norm_keeps_a_small_spread_around_a_large_mean(device, width):
+    x = (np.random.default_rng(0).standard_normal((2, width)) + 1000).astype(np.float32)
+    wide = x.astype(np.float64)
+    expected = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True)
+    got = F.layer_norm(nnimpl.tensor(x, device=device), width, eps=0)
+    np.testing.assert_allclose(got.numpy(), expected, atol=1e-3)
+
+
+def test_layer_norms_input_and_result_may_be_overwritten_before_backward(grid):
+    gradients = []
+    for overwrite in (False, True):
+        leaf = (grid * grid).requires_grad_()
+        x = leaf * 1
+        y = F.layer_norm(x, 4)
+        loss = (y * grid.exp()).sum()
+        if overwrite:
+            x.detach().zero_(), y.detach().zero_()
+        loss.backward()
+        gradients.append(leaf.grad.tolist())
+    assert gradients[0] == gradients[1]
