@@ -18,31 +18,34 @@ def with_view(flat: Array, updates: Array, strides: Shape, offset: int) -> Array
         steps.append((count, stride))
     steps = steps or [(1, 1)]
     updates = updates.transpose(axes + lone).reshape([count for count, _ in steps])
-    return _place(flat, updates, steps, offset)
+    return _place(flat, (), updates, steps, offset)
 
 
-def _place(base: Array, updates: Array, steps: list[tuple[int, int]], offset: int) -> Array:
-    """Write along the last dimension of `base`; each step is a count and a stride, widest first.
+def _place(
+    base: Array, index: tuple[slice, ...], updates: Array, steps: list[tuple[int, int]], offset: int
+) -> Array:
+    """Write along the last dimension of `base[index]`. A step is a count and a stride.
 
-    A view that can be written never interleaves two dimensions, so the first step cuts `base`
-    into rows, and the others lie within a row.
+    The widest step is first. A view that can be written never interleaves two dimensions, so that
+    step cuts the dimension into rows, and the others lie within a row.
     """
     (count, stride), *inner = steps
     *outer, length = base.shape
     base = base.reshape(base.shape)  # assigning to a slice rebinds the Python object
     if not inner:
-        base[..., offset : offset + (count - 1) * stride + 1 : stride] = updates
+        base[*index, offset : offset + (count - 1) * stride + 1 : stride] = updates
         return base
-    reach = 1 + sum((n - 1) * step for n, step in inner)
-    # Rows that start at a multiple of the stride are the tensor's own, and need no padding.
-    within = offset % stride if offset % stride + reach <= stride else 0
-    start, size = offset - within, count * stride
-    rows = base[..., start : start + size]
-    if start + size > length:
-        padding = mx.zeros((*outer, start + size - length), base.dtype)
-        rows = mx.concatenate([rows, padding], axis=-1)
-    rows = _place(rows.reshape(*outer, count, stride), updates, inner, within)
-    base[..., start : start + size] = rows.reshape(*outer, size)[..., : min(size, length - start)]
+    first, within = divmod(offset, stride)
+    if length % stride == 0 and within + sum((n - 1) * step for n, step in inner) < stride:
+        # The usual case ends in one update, which MLX makes in place if nothing else holds `base`.
+        grid, index = base.reshape(*outer, -1, stride), (*index, slice(first, first + count))
+        return _place(grid, index, updates, inner, within).reshape(base.shape)
+    part = (*index, slice(offset, offset + count * stride))
+    *chosen, size = base[part].shape
+    padding = mx.zeros((*chosen, count * stride - size), base.dtype)
+    rows = mx.concatenate([base[part], padding], axis=-1).reshape(*chosen, count, stride)
+    rows = _place(rows, (slice(None),) * (len(chosen) + 1), updates, inner, 0)
+    base[part] = rows.reshape(*chosen, -1)[..., :size]
     return base
 
 

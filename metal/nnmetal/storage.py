@@ -53,7 +53,7 @@ class MetalStorage(Storage):
                 updates = to_words(mx.broadcast_to(values, layout.shape), size).reshape(shape)
                 words = with_view(to_words(self.values, size), updates, strides, offset)
                 self.values = from_words(words, self._dtype, self.whole.shape)
-        self._pending.add(self, layout.nbytes)
+        self._pending.add(self, self.whole.nbytes)
 
     def add(self, layout: Layout, values: Array) -> None:
         if layout is self.whole:

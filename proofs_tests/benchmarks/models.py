@@ -41,7 +41,11 @@ def torch_resnet18():
 
 def _race(device, threads):
     images = torch.randn(8, 3, 224, 224, generator=torch.Generator().manual_seed(0))
-    ours = partial(EXAMPLE["pretrained"](device), nnimpl.tensor(images.numpy(), device=device))
+    model, batch = EXAMPLE["pretrained"](device), nnimpl.tensor(images.numpy(), device=device)
+
+    def ours():
+        return model(batch).numpy()  # Metal computes nothing until it is read
+
     theirs, before = partial(torch_resnet18(), images), torch.get_num_threads()
     torch.set_num_threads(threads)
     try:

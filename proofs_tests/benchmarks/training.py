@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import nnimpl
 import nnmetal
+from nnimpl.tensors.devices import find_backend
 
 LAYERS, BATCH, RATE = 6, 16, 0.01
 STEPS_A_TURN = {32: 50, 512: 10}
@@ -114,7 +115,8 @@ def _growth(step: Step) -> Row:
 def rows() -> Iterator[Row]:
     where = nnmetal.start_anywhere()
     for width, target in ((32, 0.5), (512, 0.9)):
-        ratio, times = _race(eager_step(nnimpl, width, "metal"), mlx_step(width), width)
+        with find_backend("metal").computing():  # so the peer has the same back end
+            ratio, times = _race(eager_step(nnimpl, width, "metal"), mlx_step(width), width)
         work = f"An SGD step on Metal, width {width}"
         yield Row(work, "MLX", ratio, at_least=target, detail=f"{times}; {where}")
     step = eager_step(nnimpl, 32, "metal")

@@ -11,7 +11,7 @@ import nnimpl
 import nnimpl.nn.functional as F
 from nnimpl import nn
 
-pytestmark = pytest.mark.external
+pytestmark = pytest.mark.usefixtures("metal")
 
 
 @pytest.fixture
@@ -58,9 +58,8 @@ def test_only_a_read_waits(waits):
     assert waits.call_count == 1
 
 
-@pytest.mark.slow
 def test_ten_thousand_steps_hold_steady_memory(mx):
-    step, sizes = training_step(momentum=0.9), []
+    step, sizes = training_step(), []
     for _ in range(10):
         for _ in range(1000):
             step()

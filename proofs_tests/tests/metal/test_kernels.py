@@ -10,7 +10,7 @@ import pytest
 import nnimpl
 import nnimpl.nn.functional as F
 
-pytestmark = pytest.mark.external
+pytestmark = pytest.mark.usefixtures("metal")
 
 
 def pending_operations(tensor):

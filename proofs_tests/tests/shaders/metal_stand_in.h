@@ -7,7 +7,7 @@ typedef unsigned long ulong;
 static_assert(sizeof(uint) == 4 && sizeof(ulong) == 8, "Metal's widths");
 struct uint3 { uint x, y, z; };
 namespace metal {
-inline uint clz(uint word) { return word ? __builtin_clz(word) : 32; }
+inline uint clz(uint word) { return word ? uint(__builtin_clz(word)) : 32u; }
 }
 // A host has one address space.
 #define device

@@ -5,7 +5,7 @@ import pytest
 
 import nnimpl
 
-pytestmark = pytest.mark.external
+pytestmark = pytest.mark.usefixtures("metal")
 
 
 @pytest.fixture
@@ -38,13 +38,6 @@ def by_shader(tensor, target):
 
     values = casts.cast(casts.run_shader, tensor._values(), tensor.dtype, target)
     return wrap(tensor._storage.backend, values, target)
-
-
-@pytest.fixture(autouse=True)
-def _started_device():
-    import nnmetal
-
-    nnmetal.start_anywhere()
 
 
 @pytest.mark.parametrize(
