@@ -4,18 +4,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from faults.catalogue import Fault
-from faults.hunting import Hunt, hunt, prepare
-from faults.replaying import script_problems
+from faults.checking import check
+from faults.planting import Died
+from faults.replaying import finding_in, script_problems
 from nncheck.judging.findings import Finding
+from nncheck.output.terminal import progress
 from nncheck.programs.shrinking import length
-from nncheck.reports.terminal import progress
+from nncheck.running.campaign import Plan
+from nncheck.running.results import Results
 
 SHORT = 6
 
 
 class Catch(NamedTuple):
     fault: Fault
-    seed: int | None  # None where the part of the check that no seed changes was enough
+    seed: int | None  # None where its clause's witness is enough
     finding: Finding | None
     programs: int
     problem: str
@@ -40,27 +43,38 @@ class Catch(NamedTuple):
         }
 
 
-def _catch(fault: Fault, seed: int | None, outcome: Hunt) -> Catch:
-    if outcome.finding is None:
-        problem = f"no finding under {fault.clause}; others: {', '.join(outcome.others) or 'none'}"
-    else:
-        problem = dict(script_problems({fault: outcome.finding})).get(fault, "")
-    return Catch(fault, seed, outcome.finding, outcome.programs, problem)
+def _catch(fault: Fault, seed: int | None, finding: Finding, programs: int = 1) -> Catch:
+    return Catch(
+        fault, seed, finding, programs, dict(script_problems({fault: finding})).get(fault, "")
+    )
+
+
+def _search(fault: Fault, seed: int) -> Catch:
+    def caught(results: Results) -> list[Finding]:
+        return [finding for finding in results.findings if finding.clause.id == fault.clause]
+
+    results = check([fault.change], Plan(seed), lambda so_far: bool(caught(so_far)), fault.backend)
+    if isinstance(results, Died):
+        return Catch(fault, seed, None, 0, f"the backend {results.cause}")
+    if found := caught(results):
+        return _catch(fault, seed, found[0], results.programs)
+    others = ", ".join(dict.fromkeys(finding.clause.id for finding in results.findings)) or "none"
+    problem = f"no finding under {fault.clause}; others: {others}"
+    return Catch(fault, seed, None, results.programs, problem)
 
 
 def measure(faults: Sequence[Fault], seeds: Iterable[int]) -> list[Catch]:
     catches, remaining = [], []
     with progress("witnesses", len(faults)) as advance:
         for fault in faults:
-            if (outcome := hunt(fault)).finding:
-                catches.append(_catch(fault, None, outcome))
+            if finding := finding_in(fault):
+                catches.append(_catch(fault, None, finding))
             else:
                 remaining.append(fault)
             advance(1)
     for seed in seeds if remaining else ():
-        prepared = prepare(seed)
         with progress(f"seed {seed}", len(remaining)) as advance:
             for fault in remaining:
-                catches.append(_catch(fault, seed, hunt(fault, seed, prepared)))
+                catches.append(_search(fault, seed))
                 advance(1)
     return catches

@@ -1,11 +1,10 @@
-"""Running nnimpl with one file changed, while the files on disk stay as they are."""
+"""Running nnimpl with files changed, while the files on disk stay as they are."""
 
 import gc
 import importlib.machinery
 import os
 import pickle
 import resource
-import shutil
 import signal
 import sys
 import traceback
@@ -87,7 +86,7 @@ class _Importer:
         exec(_compiled(file, self.files[file]), vars(module))
 
 
-def in_child(change: Change | None, work: Callable[[], T]) -> T | Died:
+def in_child(changes: Sequence[Change], work: Callable[[], T]) -> T | Died:
     """What `work` gives in a forked process, in which importing nnimpl gives the changed one."""
     for file, source in sources().items():
         _compiled(file, source)
@@ -98,7 +97,7 @@ def in_child(change: Change | None, work: Callable[[], T]) -> T | Died:
             resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
             for name in [name for name in sys.modules if name.partition(".")[0] in PACKAGES]:
                 del sys.modules[name]
-            sys.meta_path.insert(0, _Importer(sources() | dict([change] if change else [])))
+            sys.meta_path.insert(0, _Importer(sources() | dict(changes)))
             with open(writing, "wb") as pipe:
                 pickle.dump(work(), pipe)
             os._exit(0)
@@ -122,11 +121,3 @@ def in_child(change: Change | None, work: Callable[[], T]) -> T | Died:
 def watchdog(step: int | None) -> None:
     """For `Judge.pulse` in a child: ends the process if one operation does not end."""
     signal.setitimer(signal.ITIMER_PROF, 0 if step is None else HANG_SECONDS)
-
-
-def environment_with(change: Change, folder: Path) -> dict[str, str]:
-    """For a real command: variables under which it imports a changed copy, made in `folder`."""
-    package = change.file.partition("/")[0]
-    shutil.copytree(folder_of(package), folder / package)
-    (folder / change.file).write_text(change.source)
-    return {**os.environ, "PYTHONPATH": str(folder)}

@@ -5,20 +5,19 @@ from functools import cache
 # Imported here once, and not again by each forked process.
 import ml_dtypes  # noqa: F401
 import numpy.random  # noqa: F401
-import safetensors  # noqa: F401
 
-from nncheck.backends import load_backend
+from nncheck.backends import Target
 from nncheck.backends.base import Backend
 from nncheck.judging.judge import Judge
+from nncheck.programs.checks import CHECKS
 from nncheck.programs.tracing import Trace
 from nncheck.running import jobs
-from nncheck.running.campaign import BOUNDARY_PARTS, DEFAULT_BATCHES
+from nncheck.running.campaign import BOUNDARY_PARTS, ROUNDS
 from nnspec.profiles import REFERENCE
-from nnspec.stepping import CLAUSES
 
 
 def new_backend(name: str = "numpy") -> Backend:
-    return load_backend(name, "cpu" if name == "metal" else None)
+    return Target(name, "cpu" if name == "metal" else None).load()
 
 
 @cache
@@ -28,14 +27,13 @@ def _judge() -> Judge:
 
 def directed() -> list[jobs.Batch]:
     """The batches that are the same for every seed."""
-    ids = [clause.id for clause in CLAUSES]
-    return [jobs.BitsInBitsOut(), jobs.Witnesses(ids), jobs.Scenes(ids)]
+    return [jobs.BitsInBitsOut(), jobs.Witnesses(list(CHECKS))]
 
 
 def searches(seed: int) -> list[jobs.Batch]:
     return [
         *(jobs.Boundaries(seed, part, BOUNDARY_PARTS) for part in range(BOUNDARY_PARTS)),
-        *(jobs.Generated(seed, number, ()) for number in range(DEFAULT_BATCHES)),
+        *(jobs.Generated(seed, number) for number in range(sum(ROUNDS))),
     ]
 
 

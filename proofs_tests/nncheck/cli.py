@@ -10,7 +10,7 @@ import typer
 
 from nncheck import commands
 from nncheck.errors import CannotRun
-from nncheck.reports.terminal import prepare_streams, printable
+from nncheck.output.terminal import prepare_streams, printable
 
 app = typer.Typer(
     help="Test a framework, a model or a checkpoint against the Module specification.",

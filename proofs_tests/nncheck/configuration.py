@@ -11,12 +11,14 @@ from nncheck.errors import CannotRun
 
 FILE = Path("pyproject.toml")
 # These describe one backend, so they do not carry over to another that the flags name.
-OF_THE_BACKEND = ("backend", "exec", "python", "device", "profile", "known")
+OF_THE_BACKEND = ("backend", "exec", "python", "device", "profile", "level", "known")
 _TEXT = {"type": "string", "minLength": 1}
 SCHEMA = {
     "type": "object",
     "properties": {
-        **dict.fromkeys((*OF_THE_BACKEND, "duration", "json", "junit", "html", "scheduler"), _TEXT),
+        **dict.fromkeys(
+            (*OF_THE_BACKEND, "duration", "json", "junit", "html", "scripts", "scheduler"), _TEXT
+        ),
         "only": {"type": "array", "items": _TEXT},
         "seed": {"type": "integer"},
         "jobs": {"type": "integer", "minimum": 1, "maximum": 1024},
@@ -24,7 +26,7 @@ SCHEMA = {
     },
 }
 _READERS: dict[str, Any] = {
-    **dict.fromkeys(("known", "json", "junit", "html"), Path),
+    **dict.fromkeys(("known", "json", "junit", "html", "scripts"), Path),
     **dict.fromkeys(("seed", "jobs"), int),  # the schema lets 2.0 stand for 2
 }
 
@@ -36,6 +38,7 @@ class Configuration:
     python: str | None = None
     device: str | None = None
     profile: str | None = None
+    level: str | None = None
     known: Path | None = None
     only: list[str] | None = None
     seed: int = 0
@@ -46,6 +49,7 @@ class Configuration:
     json: Path | None = None
     junit: Path | None = None
     html: Path | None = None
+    scripts: Path | None = None
 
     @property
     def selection(self) -> tuple[str, ...]:

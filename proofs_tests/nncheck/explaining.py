@@ -6,16 +6,18 @@ from itertools import groupby
 from rich.console import Console
 from rich.table import Table
 
-from nncheck.backends.spelling import Spelling
+from nncheck.backends import Target
 from nncheck.errors import CannotRun
-from nncheck.programs.format import Json, name_of, to_json
+from nncheck.programs.checks import CHECKS, CaseSlug
+from nncheck.programs.format import Json, to_json
 from nncheck.programs.tracing import trace
 from nncheck.programs.witnesses import witness
 from nncheck.proofs.evidence import is_current, laws_of
+from nncheck.scripts.writing import statements
 from nncheck.selection import matching
 from nnspec.clauses import Clause
 from nnspec.profiles import REFERENCE
-from nnspec.stepping import CLAUSES, TOPICS
+from nnspec.stepping import TOPICS
 
 ONLY_TESTED = "tested: by its witness and by generated programs; no law covers it"
 
@@ -25,27 +27,26 @@ def find(words: list[str]) -> list[Clause]:
     terms = text.lower().split()
     found = matching(text) or [
         clause
-        for clause in CLAUSES
+        for clause in CHECKS.values()
         if all(t in f"{clause.id} {clause.rule}".lower() for t in terms)
     ]
     if not found:
-        near = get_close_matches(text, [clause.id for clause in CLAUSES], 1)
+        near = get_close_matches(text, [clause.id for clause in CHECKS.values()], 1)
         advice = f"did you mean {near[0]}?" if near else "`nnspec explain` lists them all"
         raise CannotRun(f"no clause matches {text[:80]!r}; {advice}")
     return found
 
 
 def witness_lines(clause: Clause) -> list[str]:
-    """In Python, with the steps that fire the clause marked."""
-    spelling = Spelling()
-    spelling.package, spelling.readable = "nnimpl", True
+    """In Python on nnimpl, with the steps that fire the clause marked."""
+    traced = trace(REFERENCE, witness(clause.id))
     lines = []
-    for op, step in zip(*trace(REFERENCE, witness(clause.id)), strict=True):
-        into, raises = vars(op).get("into"), step.outcomes[0].raises
-        line = f"{into} = " * bool(into) + getattr(spelling, name_of(op))(op)
+    for text, step in zip(statements(Target().load(), traced), traced.steps, strict=True):
+        raises = step.outcomes[0].raises
         error = f"raises {raises[0] if len(raises) == 1 else 'an error'}" if raises else ""
-        note = ", ".join(filter(None, ("fires the clause" * (clause in step.fired), error)))
-        lines.append(f"{line}  # {note}" if note else line)
+        fires = clause in step.fired and not isinstance(clause, CaseSlug)
+        note = ", ".join(filter(None, ("fires the clause" * fires, error)))
+        lines += (f"{text}  # {note}" if note else text).splitlines()
     return lines
 
 
@@ -65,8 +66,10 @@ def print_clause(console: Console, clause: Clause) -> None:
 
 
 def print_list(console: Console, clauses: list[Clause]) -> None:
-    for topic, group in groupby(clauses, lambda clause: clause.topic):
-        console.print(TOPICS[topic], style="bold")
+    for title, group in groupby(
+        clauses, lambda c: "Cases" if isinstance(c, CaseSlug) else TOPICS[c.topic]
+    ):
+        console.print(title, style="bold")
         table = Table.grid(padding=(0, 2))
         table.add_column(no_wrap=True)
         for clause in group:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from nncheck.running.dispatch import Setting
+    from nnspec.clauses import Level
 
-BACKEND_HELP = f"{', '.join(SHIPPED)}, any package with PyTorch's names, or module:Class."
+BACKEND_HELP = f"{', '.join(SHIPPED)}, a package with PyTorch's names, or a driver's file."
 BackendName = Annotated[str, typer.Argument(metavar="BACKEND", help=BACKEND_HELP)]
 OptionalBackend = Annotated[
     str | None, typer.Argument(metavar="[BACKEND]", help=f"{BACKEND_HELP} By default numpy.")
@@ -41,13 +42,17 @@ Only = Annotated[
 HtmlFile = Annotated[Path | None, typer.Option("--html", help="Write the report here as a page.")]
 ProfileName = Annotated[
     str | None,
-    typer.Option("--profile", help="reference, torch or lucid. By default the backend's own."),
+    typer.Option("--profile", help="Such as reference or torch. By default the backend's own."),
 ]
 Device = Annotated[str | None, typer.Option("--device", help="The device that the backend uses.")]
 TIMEOUT_HELP = "Seconds before one operation counts as a hang."
 Timeout = Annotated[float, typer.Option("--timeout", min=0.1, help=TIMEOUT_HELP)]
 JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the report here as JSON.")]
 Seed = Annotated[int, typer.Option("--seed", help="The same seed gives the same report.")]
+LevelName = Annotated[
+    str | None,
+    typer.Option("--level", help="The weakest level that fails the run: law, must or should."),
+]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", min=1, max=1024, help="Processes; by default up to 4.")
 ]
@@ -60,6 +65,14 @@ def seconds(text: str) -> float:
     if not found or not float(found[1]):
         raise CannotRun(f"{text!r} is no duration: write it like 90s, 20m or 6h")
     return float(found[1]) * SECONDS[found[2]]
+
+
+def level_named(name: str | None) -> "Level | None":
+    from nnspec.clauses import Level
+
+    if name is not None and name not in list(Level):
+        raise CannotRun(f"there is no level {name!r}: give one of {', '.join(Level)}")
+    return None if name is None else Level(name)
 
 
 def default_jobs() -> int:
@@ -79,8 +92,8 @@ def target_for(
 @contextmanager
 def executor_for(jobs: int | None, scheduler: str | None) -> Iterator[tuple["Executor", int]]:
     """Where a check's jobs run, and how many at once."""
+    from nncheck.processes.pool import local_executor
     from nncheck.running.cluster import cluster
-    from nncheck.running.dispatch import local_executor
 
     if scheduler is None:
         with local_executor(jobs := jobs or default_jobs()) as executor:

@@ -59,14 +59,18 @@ def nnspec_clause(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempP
     report = json.loads(path.read_bytes())
     if isinstance(report, str):
         pytest.fail(report, pytrace=False)
-    entry = next((clause for clause in report["clauses"] if clause["id"] == request.param), None)
+    entry = next((clause for clause in _checks(report) if clause["id"] == request.param), None)
     return entry or pytest.skip("the backend has one device only")
+
+
+def _checks(report: Any) -> list[Any]:
+    return [*report["clauses"], *report["cases"]]
 
 
 def _run_check(settings: Any, root: Path, cache: Path) -> Any:
     """The report, or why there is none."""
     from nncheck.errors import CannotRun
-    from nncheck.reports.files import require_replaceable, write_report
+    from nncheck.output.files import require_replaceable, write_report
     from nncheck.selection import selected
 
     # The command writes its JSON to our own file, so it cannot guard the user's.
@@ -88,7 +92,7 @@ def _run_check(settings: Any, root: Path, cache: Path) -> Any:
     report = json.loads(path.read_bytes())
     if settings.json:
         write_report(root / settings.json, "check", report)
-    bad = {c["id"] for c in report["clauses"] if c["verdict"] in ("fail", "error")}
+    bad = {c["id"] for c in _checks(report) if c["verdict"] in ("fail", "error")}
     # A failed self-check may be outside the selection, and leaves no verdict to trust.
     is_shown = bad <= {clause.id for clause in selected(settings.selection)}
     return report if is_shown and not report["stopped"] and done.returncode == bool(bad) else output
@@ -103,7 +107,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
     entry: Any = item.funcargs["nnspec_clause"]
     if entry["verdict"] == "unsupported":
         pytest.skip(summary(entry))
-    if entry["verdict"] == "known":
+    if entry["verdict"] in ("known", "differs"):
         pytest.xfail(summary(entry))
     if entry["verdict"] != "pass":
         pytest.fail(explanation(entry), pytrace=False)

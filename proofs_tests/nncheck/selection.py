@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from nncheck.errors import CannotRun
+from nncheck.programs.checks import CHECKS
 from nnspec.clauses import Clause
 from nnspec.profiles import PROFILES, Profile
-from nnspec.stepping import CLAUSES
 
 
 def matching(text: str) -> list[Clause]:
     """By topic, by slug, or by a pattern such as `load.assign*`."""
-    return [clause for clause in CLAUSES if clause.topic == text or fnmatchcase(clause.id, text)]
+    return [
+        clause for clause in CHECKS.values() if clause.topic == text or fnmatchcase(clause.id, text)
+    ]
 
 
 def selected(only: Iterable[str]) -> list[Clause]:
@@ -21,7 +23,7 @@ def selected(only: Iterable[str]) -> list[Clause]:
         if not (found := matching(text)):
             raise CannotRun(f"no topic or clause is called {text!r}; `nnspec explain` lists them")
         picked.update(found)
-    return [clause for clause in CLAUSES if clause in picked or not picked]
+    return [clause for clause in CHECKS.values() if clause in picked or not picked]
 
 
 def profile_named(name: str) -> Profile:

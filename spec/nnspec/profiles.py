@@ -1,15 +1,15 @@
 """Profiles: the points on which frameworks differ on purpose.
 
-A choice exists only for behaviour that a framework intends. No choice switches off a law.
+A choice exists only for behaviour that a framework intends. No choice switches off a law. A choice
+has no default, so adding one means deciding it for every profile.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 
 def _choice(question: str, no: str, yes: str) -> Any:
-    """Every choice is off in the reference profile."""
-    return field(default=False, metadata={"question": question, "options": (no, yes)})
+    return field(metadata={"question": question, "options": (no, yes)})
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,22 @@ class Profile:
     shorthands_spare_complex: bool = _choice(
         "Float shorthands on complex slots", "cast", "left alone"
     )
+    to_spares_complex: bool = _choice("`to(dtype)` on complex slots", "cast", "left alone")
+    load_always_assigns: bool = _choice(
+        "A plain load", "copies into the slot", "replaces the slot's tensor"
+    )
+    state_dict_copies: bool = _choice(
+        "A `state_dict` entry, when its slot changes", "changes too", "keeps its values"
+    )
     failed_load_keeps_copies: bool = _choice(
         "Failed load", "nothing changes", "keeps what it copied"
     )
     failed_type_keeps_casts: bool = _choice("Failed `type(int)`", "nothing changes", "partly cast")
     last_tied_value_wins: bool = _choice("Tied slots given different values", "error", "last wins")
     scalar_accepts_one_element: bool = _choice("Shape `(1,)` into a 0-d slot", "error", "accepted")
+    load_truncates: bool = _choice(
+        "A load that drops a fraction, high bits or an imaginary part", "error", "casts"
+    )
     compile_returns_none: bool = _choice("`compile()`", "returns self", "returns None")
     to_empty_discards: bool = _choice(
         "`to_empty`", "as `to`; device optional", "values unspecified; device required"
@@ -44,6 +54,7 @@ class Profile:
     opaque_placeholders: bool = _choice(
         "Lazy placeholder", "shape `(0,)`; `parameters()` warns", "`.shape` raises; no warning"
     )
+    omits_placeholders: bool = _choice("Lazy placeholders in `state_dict`", "listed", "left out")
     e4m3fn_saturates: bool = _choice("Overflow into float8_e4m3fn", "NaN", "saturates")
 
     def saturates(self, dtype: str) -> bool:
@@ -60,19 +71,31 @@ class Choice:
 
 CHOICES = tuple(Choice(f.name, **f.metadata) for f in fields(Profile) if f.metadata)
 
-REFERENCE = Profile("reference")
-TORCH = Profile("torch", **{choice.name: True for choice in CHOICES})
-# Read from the source of Lucid 3.16, and not yet run.
-LUCID = replace(
-    REFERENCE,
-    name="lucid",
-    guards_parameters=True,
-    guards_registered_names=True,
-    none_empties_slot=True,
-    guards_buffers=True,
-    failed_load_keeps_copies=True,
-    last_tied_value_wins=True,
-    scalar_accepts_one_element=True,
-)
-
-PROFILES = {profile.name: profile for profile in (REFERENCE, TORCH, LUCID)}
+_NAMES = ("reference", "torch", "lucid", "paddle", "mlx")
+# One column for each of those names. A framework without the feature follows the reference.
+_TAKEN = {
+    "guards_parameters": (0, 1, 1, 1, 0),
+    "guards_registered_names": (0, 1, 1, 1, 0),
+    "none_empties_slot": (0, 1, 1, 1, 0),
+    "guards_buffers": (0, 1, 1, 1, 0),
+    "shorthands_spare_complex": (1, 1, 0, 0, 1),
+    "to_spares_complex": (0, 0, 0, 0, 1),
+    "load_always_assigns": (0, 0, 0, 0, 1),
+    "state_dict_copies": (0, 0, 0, 0, 1),
+    "failed_load_keeps_copies": (0, 1, 1, 1, 0),
+    "failed_type_keeps_casts": (0, 1, 0, 0, 0),
+    "last_tied_value_wins": (0, 1, 1, 1, 0),
+    "scalar_accepts_one_element": (0, 1, 1, 0, 0),
+    "load_truncates": (0, 1, 1, 1, 0),
+    "compile_returns_none": (0, 1, 0, 0, 0),
+    "to_empty_discards": (0, 1, 0, 0, 0),
+    "legacy_backward_hook": (0, 1, 0, 0, 0),
+    "opaque_placeholders": (0, 1, 0, 0, 0),
+    "omits_placeholders": (0, 0, 1, 0, 0),
+    "e4m3fn_saturates": (0, 1, 0, 1, 0),
+}
+PROFILES = {
+    name: Profile(name, **{choice: bool(row[column]) for choice, row in _TAKEN.items()})
+    for column, name in enumerate(_NAMES)
+}
+REFERENCE, TORCH, LUCID = (PROFILES[name] for name in _NAMES[:3])

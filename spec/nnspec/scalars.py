@@ -80,7 +80,6 @@ def _tensors(world: World, reading: container.Reading) -> object:
     if isinstance(tensors, encodings.Refusal):
         return _answer(world, tensors, *fired)
     answer = _answer(world, [(tensor.shape, tensor.values) for tensor in tensors], *fired)
-    world.stress(container.DOCUMENT, container.EARLIER_TAG)
     return answer
 
 

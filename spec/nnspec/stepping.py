@@ -2,15 +2,13 @@
 
 from collections import Counter
 
-from nnspec import arrays, conversion, scalars, tensors
+from nnspec import conversion, scalars, tensors
 from nnspec.clauses import REGISTRY
 from nnspec.machine.heap import State
 from nnspec.machine.operations import Op
 from nnspec.machine.outcomes import Outcome, Refusal, Step
 from nnspec.machine.world import RULES, Matcher, World, require
 from nnspec.module import (
-    arguments,
-    backward,
     calling,
     copying,
     files,
@@ -23,7 +21,6 @@ from nnspec.module import (
     modes,
     moving,
     printing,
-    recovery,
     registration,
     routing,
     saving,
@@ -40,22 +37,18 @@ CHAPTERS = (
     traversal,
     saving,
     loading,
-    recovery,
     files,
     moving,
     modes,
     gradients,
     hooks,
     calling,
-    backward,
     layers,
     copying,
     printing,
     init,
-    arguments,
     messages,
     scalars,
-    arrays,
 )
 TOPICS = {
     "tensor": "Tensors",

@@ -48,6 +48,7 @@ ARGUMENTS_UNCHANGED = clause(
     "No call changes a checkpoint, its metadata or a caller's tensor, except through storage "
     "that they share with the module.",
     Aspect.ARGUMENTS,
+    law=3,
 )
 
 

@@ -18,7 +18,7 @@ from faults.mutation.mutants import Mutant, files_in_scope
 from faults.planting import Died, in_child, path_of, watchdog
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
-from nncheck.reports.terminal import progress
+from nncheck.output.terminal import progress
 from nncheck.running.jobs import Batch
 from nnspec.profiles import REFERENCE
 
@@ -34,7 +34,7 @@ class Runner:
         Random(0).shuffle(drawn)  # so that the first few programs to reach a line are varied
         directed = [trace for batch in suite.directed() for trace in suite.traces_of(batch)]
         self.traces, self.directed = directed + drawn, len(directed)
-        reached = in_child(None, self._lines_reached)
+        reached = in_child([], self._lines_reached)
         if isinstance(reached, Died | str):
             raise CannotRun(f"nnimpl fails the check with no mutant: {reached}")
         self.reached = reached
@@ -74,13 +74,13 @@ class Runner:
     def killer(self, mutant: Mutant) -> str | None:
         """The clause of the first divergence, or how the backend broke; None for a survivor."""
         numbers = self.reaching(mutant)
-        outcome = in_child(mutant.change, lambda: self._first_wrong(numbers))
+        outcome = in_child([mutant.change], lambda: self._first_wrong(numbers))
         if outcome is None or isinstance(outcome, Died):
             return outcome.cause if outcome else None
         number, clause = outcome
         # Leaving out the programs before it must not be what makes a program fail.
         if number not in self._sound:
-            if in_child(None, lambda: self._first_wrong([number])) is not None:
+            if in_child([], lambda: self._first_wrong([number])) is not None:
                 raise CannotRun(f"run alone, a program breaks {clause} with no mutant")
             self._sound.add(number)
         return clause

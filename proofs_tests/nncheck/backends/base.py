@@ -1,31 +1,32 @@
 """What the harness needs of a backend. A backend only reports; it never judges or repairs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from nncheck.backends.capabilities import SHOWN_BY, declared, needs
-from nncheck.backends.situations import SITUATIONS
+from nncheck.backends import traits
 from nncheck.errors import CannotRun
-from nncheck.errors import Lost as Lost
-from nnspec.clauses import Aspect
-from nnspec.machine.operations import Cast, Op
+from nncheck.programs.tracing import Trace
+from nnspec.clauses import Aspect, Level
+from nnspec.machine.operations import Cast, NewTensor, Op
 from nnspec.machine.outcomes import Step
 from nnspec.numbers.formats import coordinate_format, parse_format
-from nnspec.profiles import PROFILES, Profile
+from nnspec.profiles import CHOICES, PROFILES, Profile
 
 if TYPE_CHECKING:
     import numpy as np
 
-# All that a user can see after one operation. `interpreter.py` gives the layout.
+# All that a user can see after one operation. `nncheck.runner.running` gives the layout.
 Report = dict[str, Any]
 NO_RESULT = ...  # in place of a result, where the framework's call has none to compare
 WORDS_PER_CAST = 2**16
 
 
 class Broken(Exception):
-    """The backend, or its adapter, could not say what happened. The verdict is `error`."""
+    """The backend, or its driver, could not say what happened. The verdict is `error`."""
 
 
 def checked_words(result: object, count: int, dtype: str) -> list[int]:
@@ -38,20 +39,36 @@ def checked_words(result: object, count: int, dtype: str) -> list[int]:
     return result
 
 
-class Backend(ABC):
-    profile: str | Profile = "reference"  # it is checked against this unless the user names another
-    device = "cpu"  # where programs make their tensors
-    capabilities: frozenset[str]
-    # Both hold clauses, whose verdict is then `unsupported` unless they are seen to fail.
-    without: frozenset[str] = frozenset()  # it has no notion of these: steps that fire them go
-    unjudged: frozenset[str] = frozenset()  # the steps run, but agreeing shows nothing about these
+def declared(names: Iterable[str], among: Iterable[str]) -> frozenset[str]:
+    """Refuses a misspelt name, which would quietly leave something untested."""
+    found, among = frozenset(names), frozenset(among)
+    for name in sorted(found - among):
+        near = "".join(f"; did you mean {one!r}?" for one in get_close_matches(name, among, 1))
+        raise CannotRun(f"the backend declares {name[:80]!r}, which nnspec does not know{near}")
+    return found
 
-    def __init__(self, device: str | None = None) -> None:
-        self.device = device or self.device
+
+def declared_profile(name: str, choices: Mapping[str, Any]) -> Profile:
+    declared([name], PROFILES)
+    declared(choices, (choice.name for choice in CHOICES))
+    own = replace(PROFILES[name], **choices)
+    return own if own == PROFILES[name] else replace(own, name="its own")
+
+
+class Backend(ABC):
+    own_profile: Profile  # it is checked against this unless the user names another
+    level: Level  # the weakest level that fails a run, unless the user names another
+    device = "cpu"  # where programs make their tensors
+    capabilities: frozenset[str]  # at least its dtypes, its devices and its `traits.TRAITS`
+    unjudged: Mapping[str, str] = {}  # clauses about which agreeing shows nothing, and why
 
     @abstractmethod
     def describe(self) -> str:
         """Name, version and device, for a report's header."""
+
+    @abstractmethod
+    def lacks(self, op: Op) -> Collection[str]:
+        """What the operation needs and the backend does not have, in words for its author."""
 
     @abstractmethod
     def begin(self) -> None:
@@ -61,49 +78,41 @@ class Backend(ABC):
     def perform(self, op: Op, names: Collection[str]) -> Report:
         """Run one operation, and report. `names` are the attributes to try on each module."""
 
-    def close(self) -> None:  # noqa: B027 (most backends hold nothing)
-        """Release whatever the backend started."""
-
     def supports(self, capability: str) -> bool:
         return capability in self.capabilities
 
     def can(self, op: Op) -> bool:
-        return needs(op) <= self.capabilities
+        return not self.lacks(op)
 
-    def phrased(self, op: Op) -> Op:
-        """The operation as this framework can be asked for it. The spec judges the same form."""
-        return op
+    def fitted(self, op: Op) -> Op:
+        """Without gradients, no tensor requires one. The spec judges the same form."""
+        is_moot = isinstance(op, NewTensor) and op.requires_grad and not self.supports("gradients")
+        return replace(op, **{"requires_grad": False}) if is_moot else op
 
-    def covers(self, earlier: Sequence[Step], op: Op, step: Step) -> bool:
-        """Whether an operation that the backend can do means something to it in this state."""
-        return (
-            self.phrased(op) == op
-            and not (self.without and any(clause.id in self.without for clause in step.fired))
-            and not any(
-                arises(earlier, op, step.state)
-                for name, arises in SITUATIONS.items()
-                if name not in self.capabilities
-            )
-        )
+    def lacks_in(self, earlier: Sequence[Step], op: Op, step: Step) -> str:
+        """The trait that the step relies on because of its state, if the backend lacks one."""
+        for name, relies_on_it in self._absent_traits:
+            if relies_on_it(earlier, op, step):
+                return traits.TRAITS[name]
+        return ""
 
-    def first_uncovered(self, program: Sequence[Op], steps: Sequence[Step]) -> int | None:
-        for at, (op, step) in enumerate(zip(program, steps, strict=True)):
-            if not (self.can(op) and self.covers(steps[:at], op, step)):
-                return at
-        return None
+    @cached_property
+    def _absent_traits(self) -> list[tuple[str, traits.Reliance]]:
+        return [item for item in traits.RELIED_ON.items() if not self.supports(item[0])]
 
-    @property
-    def own_profile(self) -> Profile:
-        if isinstance(self.profile, Profile):
-            return self.profile
-        return PROFILES[min(declared([self.profile], PROFILES))]
+    def lacks_for(self, trace: Trace) -> str:
+        """Why it cannot run a whole program, or ""."""
+        if lacking := dict.fromkeys(what for op in trace.program for what in self.lacks(op)):
+            return ", ".join(lacking)
+        steps = enumerate(zip(*trace, strict=True))
+        return next(filter(None, (self.lacks_in(trace.steps[:n], *s) for n, s in steps)), "")
 
     @cached_property
     def unseen(self) -> Aspect:
         """The aspects that this backend's reports cannot show."""
         hidden = Aspect(0)
-        for feature, aspect in SHOWN_BY.items():
-            if not self.supports(feature):
+        for trait, aspect in traits.SHOWS.items():
+            if not self.supports(trait):
                 hidden |= aspect
         return hidden
 
@@ -129,6 +138,6 @@ class Backend(ABC):
         """The operation behind `cast_array`; raises `CannotRun` if the backend lacks it."""
         mode: Any = None if rounding == "nearest-even" else rounding
         op = Cast(source, target, tuple(words), mode, saturate or None, self.device)
-        if lacking := needs(op) - self.capabilities:
+        if lacking := self.lacks(op):
             raise CannotRun(f"{self.describe()} has no {' or '.join(sorted(lacking))}")
         return op

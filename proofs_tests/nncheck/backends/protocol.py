@@ -4,14 +4,16 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from typing import Any
 
-from nncheck.backends import capabilities as known
-from nncheck.backends.base import Backend, Lost, Report
+from nncheck.backends.base import Backend, Report, declared, declared_profile
 from nncheck.backends.child import Child
-from nncheck.errors import CannotRun
+from nncheck.backends.protocol_capabilities import EVERYTHING, RETIRED, needs
+from nncheck.backends.traits import moot_clauses
+from nncheck.errors import CannotRun, Lost
+from nncheck.programs.checks import RunCase
 from nncheck.programs.format import TEXT_PATTERNS, Json, op_to_json, require_format, require_valid
+from nnspec.clauses import Level
 from nnspec.machine import operations as ops
 from nnspec.profiles import CHOICES, PROFILES
 
@@ -21,6 +23,7 @@ HELLO = {
         "name": {"type": "string", "maxLength": 200},
         "capabilities": {"type": "array", "items": {"type": "string"}},
         "profile": {"enum": list(PROFILES)},
+        "level": {"enum": list(Level)},
         "choices": {
             "type": "object",
             "properties": {choice.name: {"type": "boolean"} for choice in CHOICES},
@@ -48,7 +51,7 @@ def with_words(op: ops.Op, result: Any, convert: Callable[[Any], Any]) -> Any:
 
 class Process(Backend):
     def __init__(self, command: str, device: str | None = None) -> None:
-        super().__init__(device)
+        self.device = device or "cpu"
         try:
             words = shlex.split(command)
         except ValueError as error:
@@ -60,18 +63,24 @@ class Process(Backend):
         try:
             require_format(hello, FORMAT, VERSION)
             require_valid(hello, HELLO)
-            self.capabilities = known.declared(hello["capabilities"])
+            self.capabilities = declared(hello["capabilities"], {*EVERYTHING, *RETIRED})
         except CannotRun as error:
             raise self.child.lost(f"gives a bad first answer: {error}") from None
         self.name: str = hello["name"]
-        base = PROFILES[hello.get("profile", "reference")]
-        self.profile = (
-            replace(base, name="its own", **hello["choices"]) if hello.get("choices") else base
+        self.own_profile = declared_profile(
+            hello.get("profile", "reference"), hello.get("choices", {})
         )
+        self.level = Level(hello.get("level", "must"))
+        self.unjudged = moot_clauses(self.capabilities)
         self.is_new_program = True
 
     def describe(self) -> str:
         return f"{self.name} on {self.device}"
+
+    def lacks(self, op: ops.Op) -> Collection[str]:
+        if isinstance(op, RunCase):
+            return ["PyTorch's names, which cases are written in"]
+        return sorted(needs(op) - self.capabilities)
 
     def begin(self) -> None:
         self.is_new_program = True

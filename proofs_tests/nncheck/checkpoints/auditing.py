@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from nncheck.checkpoints.losses import Loss, measure
 from nncheck.checkpoints.quantized import cast_tensors
-from nncheck.reports.terminal import printable, progress
+from nncheck.output.terminal import printable, progress
 from nnimpl.files import Checkpoint
 from nnimpl.files.checkpoint import Scalar, Shape, name_of
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from nncheck.checkpoints.differences import Difference, agree_on_roundings, compare_tensors
-from nncheck.reports.terminal import printable, progress
+from nncheck.output.terminal import printable, progress
 from nnimpl.files import Checkpoint, Stored
 from nnimpl.files.checkpoint import quote
 from nnimpl.files.pickles import Instance

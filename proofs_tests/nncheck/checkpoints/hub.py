@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nncheck.errors import CannotRun
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 from nnimpl.files import CheckpointError
 from nnimpl.files.folders import choose_checkpoint, is_index, is_variant
 from nnimpl.files.reading import parse_json

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nncheck.checkpoints import hub
 from nncheck.errors import CannotRun
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 from nnimpl.files import Checkpoint, CheckpointError, open_checkpoint
 from nnimpl.files.checkpoint import quote
 

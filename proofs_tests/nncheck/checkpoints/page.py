@@ -7,7 +7,7 @@ import jinja2
 
 from nncheck.checkpoints.auditing import Audit
 from nncheck.checkpoints.losses import range_of
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 from nnimpl.files.checkpoint import name_of
 
 _MARGIN = 3

@@ -6,8 +6,8 @@ import typer
 
 from nncheck.errors import CannotRun
 from nncheck.options import JsonFile
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import printable
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import printable
 from nnspec.numbers.rounding import Rounding
 
 

@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import console, printable, progress
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import console, printable, progress
 
 
 def check(
     backend: options.OptionalBackend = None,
     profile: options.ProfileName = None,
+    level: options.LevelName = None,
     device: options.Device = None,
     python: options.Python = None,
     exec: options.Command = None,
@@ -36,21 +37,32 @@ def check(
     json: options.JsonFile = None,
     junit: Annotated[Path | None, typer.Option(help="Write the report here as JUnit XML.")] = None,
     html: options.HtmlFile = None,
+    scripts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each cause's script in this folder.")
+    ] = None,
+    verbose: Annotated[
+        bool,
+        typer.Option(
+            "--verbose", "-v", help="Also print scripts, and why each clause is unsupported."
+        ),
+    ] = False,
 ) -> None:
     """Test a backend against every clause of the spec.
 
     Flags that are not given come from [tool.nnspec] in ./pyproject.toml.
     """
-    flags = {k: v for k, v in locals().items() if k not in ("write_known", "fail_fast")}
+    flags = {k: v for k, v in locals().items() if k not in ("write_known", "fail_fast", "verbose")}
 
     from nncheck.configuration import configured
-    from nncheck.judging.findings import Verdict
-    from nncheck.reports.check import print_header, print_report, report_json
+    from nncheck.judging.findings import Finding, Verdict
+    from nncheck.probes.tables import survey
+    from nncheck.reports.check import print_header, print_report
+    from nncheck.reports.check_json import report_json
     from nncheck.reports.junit import junit_xml
     from nncheck.reports.matrix import Column, matrix_page
+    from nncheck.reports.script_files import require_script_folder, write_scripts
     from nncheck.running.campaign import Campaign, Plan
-    from nncheck.running.known import known_document, read_known
-    from nncheck.surveying.tables import survey
+    from nncheck.running.known import KnownFile, known_document, read_known
 
     given = configured(Path(), **flags)
     target = options.target_for(given.backend, given.device, given.python, given.exec)
@@ -65,8 +77,14 @@ def check(
         inputs=[None if is_same else given.known],
     )
     has_earlier = write_known and write_known.is_file() and write_known.stat().st_size
-    earlier = read_known(write_known) if write_known and has_earlier else []
-    faults = read_known(given.known) if given.known and not is_same else earlier
+    earlier = read_known(write_known) if write_known and has_earlier else KnownFile()
+    accepted = read_known(given.known) if given.known and not is_same else KnownFile()
+    faults = KnownFile(
+        list(dict.fromkeys(earlier.faults + accepted.faults)), earlier.judged | accepted.judged
+    )
+    if given.scripts:
+        require_script_folder(given.scripts)
+    level_given = options.level_named(given.level)
     seconds = None if given.duration is None else options.seconds(given.duration)
     with options.executor_for(given.jobs, given.scheduler) as (executor, count):
         plan = Plan(
@@ -75,12 +93,13 @@ def check(
             duration=seconds,
             jobs=count,
             known=faults,
+            level=level_given,
             fail_fast=fail_fast,
         )
         campaign = Campaign(setting, plan, executor)
         results, out = campaign.results, console()
         print_header(out, results)
-        tables = executor.submit(survey, setting).result() if given.html else None
+        tables = None
 
         def save() -> None:
             report = report_json(results)
@@ -90,21 +109,26 @@ def check(
                 write_report(given.junit, "junit", junit_xml(report))
             if given.html:
                 write_report(given.html, "matrix_page", matrix_page([Column(report, tables)]))
-            if write_known:
-                write_report(write_known, "known", known_document(results, [*earlier, *faults]))
+            if given.scripts:
+                write_scripts(given.scripts, results.causes)
+            # An entry of version 1 has no trigger until it is replayed, so its file stays.
+            if write_known and all(entry.trigger is not None for entry in campaign.unreplayed):
+                document = known_document(campaign.known_entries(), campaign.judged())
+                write_report(write_known, "known", document)
 
-        def on_finding() -> None:
-            newest = results.findings[-1]
-            if newest.verdict is not Verdict.KNOWN:
+        def on_finding(finding: Finding) -> None:
+            if seconds and finding.verdict is not Verdict.KNOWN:  # a long run may be killed
                 save()
-                if seconds:
-                    out.print(printable(f"found {newest.clause.id} {newest.where} {newest.wrong}"))
+                out.print(printable(f"found {finding.clause.id}: {finding.title}"))
 
         campaign.on_finding = on_finding
         try:
+            tables = executor.submit(survey, setting).result() if given.html else None
             with progress("checking", 1) as campaign.on_progress:
                 campaign.run()
+        except KeyboardInterrupt:
+            results.stopped = "interrupted"
         finally:
             save()
-    print_report(out, results)
+    print_report(out, results, verbose)
     raise typer.Exit(results.exit_status)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nncheck.errors import CannotRun
-from nncheck.reports.terminal import printable, progress
+from nncheck.output.terminal import printable, progress
 
 
 def convert(

@@ -3,8 +3,8 @@
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import console, printable
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import console, printable
 
 
 def detect(
@@ -19,9 +19,9 @@ def detect(
     from rich.table import Table
 
     from nncheck.errors import CannotRun
+    from nncheck.probes import choices
     from nncheck.running.dispatch import introduce
-    from nncheck.surveying import choices
-    from nnspec.profiles import PROFILES
+    from nnspec.profiles import PROFILES, REFERENCE
 
     require_replaceable(detect=json)
     setting = options.setting_for(options.target_for(backend, device, python, exec), None, timeout)
@@ -32,6 +32,7 @@ def detect(
     taken = choices.options_taken(found)
     fitting = [name for name, one in PROFILES.items() if taken.items() <= vars(one).items()]
     odd = [one for one in found if one.taken in ("neither", "error")]
+    fitting = [] if odd else fitting
 
     out, table = console(), Table("choice", "option", box=None, pad_edge=False)
     for one in found:
@@ -42,10 +43,11 @@ def detect(
         out.print(printable(f"{one.choice.question}: {one.detail}"))
     if fitting:
         out.print(f"The options that it takes fit the profile {' or '.join(fitting)}.")
+    elif odd:
+        out.print("No profile fits, since no option describes what it does there.")
     else:
-        fields = "".join(f"        {name}=True,\n" for name, is_on in taken.items() if is_on)
-        out.print("No named profile fits. An adapter can carry this one:\n")
-        out.print(f'    profile = Profile(\n        "mine",\n{fields}    )')
+        own = {name: option for name, option in taken.items() if option != getattr(REFERENCE, name)}
+        out.print(f"No named profile fits. A driver can say:\n\n    CHOICES = {own}")
     if json:
         rows = [
             {"name": one.choice.name, "taken": one.taken, "text": one.text, "detail": one.detail}

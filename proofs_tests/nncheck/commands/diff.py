@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.files import require_replaceable, write_report
+from nncheck.output.files import require_replaceable, write_report
 
 
 def diff(

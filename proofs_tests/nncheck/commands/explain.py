@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import console
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import console
 
 
 def explain(

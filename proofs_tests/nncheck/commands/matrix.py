@@ -7,14 +7,15 @@ import typer
 
 from nncheck import options
 from nncheck.errors import CannotRun
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import console, printable, progress
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import console, printable, progress
 
 
 def matrix(
     backends: Annotated[list[str], typer.Argument(metavar="BACKEND...", help=options.BACKEND_HELP)],
     html: options.HtmlFile = None,
     profile: options.ProfileName = None,
+    level: options.LevelName = None,
     only: options.Only = None,
     known: Annotated[
         Path | None,
@@ -28,11 +29,12 @@ def matrix(
     """Check several backends, and show them side by side on one page."""
     from nncheck.backends import Target
     from nncheck.configuration import Configuration
-    from nncheck.reports.check import counts_text, report_json
+    from nncheck.probes.tables import survey
+    from nncheck.reports.check import counts_text
+    from nncheck.reports.check_json import report_json
     from nncheck.reports.matrix import Column, matrix_page
     from nncheck.running.campaign import Campaign, Plan
-    from nncheck.running.known import read_known
-    from nncheck.surveying.tables import survey
+    from nncheck.running.known import KnownFile, read_known
 
     require_replaceable(matrix=json, matrix_page=html)
     if known and not known.is_dir():
@@ -43,12 +45,20 @@ def matrix(
     for name in dict.fromkeys(backends):
         setting = options.setting_for(Target(name), profile, timeout)
         with options.executor_for(jobs, None) as (executor, count):
-            plan = Plan(seed, selection, jobs=count, known=faults.get(name, ()))
+            plan = Plan(
+                seed,
+                selection,
+                jobs=count,
+                known=faults.get(name, KnownFile()),
+                level=options.level_named(level),
+            )
             campaign = Campaign(setting, plan, executor)
             tables = executor.submit(survey, setting).result()
             with progress(name, 1) as campaign.on_progress:
                 results = campaign.run()
-        console().print(f"{printable(results.backend.description)}: {counts_text(results)}")
+        console().print(
+            f"{printable(results.backend.description)}: {counts_text(results.verdicts)}"
+        )
         columns.append(Column(report_json(results), tables))
         statuses.append(results.exit_status)
         # After each, so that a backend that does not start loses none before it.

@@ -8,8 +8,8 @@ import typer
 
 from nncheck.errors import CannotRun
 from nncheck.options import Jobs, JsonFile, default_jobs
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import printable, progress
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import printable, progress
 
 UNITS = {"CrossHair": "paths", "Z3": "pairs"}
 

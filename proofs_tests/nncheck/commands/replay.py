@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import console, printable
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import console, printable
 
 
 def replay(
@@ -21,10 +21,12 @@ def replay(
     json: options.JsonFile = None,
 ) -> None:
     """Run a saved program, or the programs of a report's findings, on a backend."""
+    from nncheck.judging.causes import Cause
     from nncheck.programs.format import read_programs
-    from nncheck.reports.check import finding_json, print_finding
+    from nncheck.reports.check import cause_line, print_finding
+    from nncheck.reports.check_json import finding_json
     from nncheck.running.dispatch import finding_for, introduce, run_batch
-    from nncheck.running.jobs import Replay
+    from nncheck.running.jobs import Replay, WriteUp
 
     require_replaceable(replay=json, inputs=[file])
     programs = read_programs(file)
@@ -35,11 +37,12 @@ def replay(
     findings = []
     for program in programs:
         tally, _ = run_batch(setting, Replay(program), frozenset())
-        found = [finding_for(setting, one, shrinks=False) for one in tally.divergences]
+        found = [finding_for(setting, WriteUp(one, shrinks=False)) for one in tally.divergences]
         for finding in found:
+            out.print(cause_line("", Cause([finding])))
             print_finding(out, finding)
         if not found:
-            out.print(f"PASS  all {tally.steps} steps agree with the spec")
+            out.print(f"PASS  all {tally.coverage.steps} steps agree with the spec")
         findings += found
     if json:
         listed = [{"clause": f.clause.id, **finding_json(f)} for f in findings]

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from nncheck import options
-from nncheck.reports.files import require_replaceable, write_report
-from nncheck.reports.terminal import printable, progress
+from nncheck.output.files import require_replaceable, write_report
+from nncheck.output.terminal import printable, progress
 from nnspec.numbers.rounding import Rounding
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 
 
 def vectors(

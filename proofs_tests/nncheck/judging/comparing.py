@@ -1,31 +1,35 @@
-"""Comparing a backend's report with the spec's state, object by object.
+"""Comparing a backend's objects with the spec's heap.
 
 The two heaps are walked together from the handles. Each spec object is paired with the backend's
 object where it is first met, and the pairing lasts for the whole program: so ties, and identity
 over time, are checked by the same rule.
+
+A program can go on past four kinds of difference: another order of names, storage that is shared
+otherwise, a tensor that was replaced by its equal, and anything in an object that no module holds.
+The comparer remembers them, so that their consequences are not taken for new faults.
 """
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from nncheck.backends.base import NO_RESULT, Backend, Report
-from nncheck.backends.situations import changed_in_place
+from nncheck.backends.base import Backend, Report
+from nncheck.backends.traits import changed_in_place
 from nncheck.judging.differences import Difference, Path, Sighting
 from nncheck.judging.draws import Draws
 from nnspec.clauses import Aspect
 from nnspec.machine.heap import Checkpoint, Drawn, Home, Module, Ref, State, Tensor, Words, words_of
-from nnspec.machine.outcomes import ANY_TEXT, Object, Outcome, Step
+from nnspec.machine.outcomes import Object
 from nnspec.numbers.formats import NAMED
 from nnspec.numbers.words import Loose, matches
 from nnspec.profiles import Profile
 
 Facts = dict[str, Any]
 REGISTRIES = (("parameters", Home.PARAMETERS), ("buffers", Home.BUFFERS), ("modules", Home.MODULES))
+TYPE_FACTS = ("placeholder", "fake", "parameter", "dtype", "shape", "device")
 
 
 class Comparer:
-    """Compares the steps of one program, and raises the first `Difference`."""
+    """Compares the steps of one program."""
 
     def __init__(self, backend: Backend, profile: Profile) -> None:
         self.profile = profile
@@ -36,58 +40,53 @@ class Comparer:
         self.ids: dict[Ref, object] = {}
         self.refs: dict[object, Ref] = {}
         self.sightings: dict[Ref, Sighting] = {}
-        self.outdated: set[object] = set()  # where tensors are values, a handle keeps the old one
         self.draws = Draws()
         self.step = -1
+        self.outdated: set[object] = set()  # where tensors are values, a handle keeps the old one
+        self.parted: set[str] = set()  # handles whose objects have differed, and are not compared
+        self.replaced: set[object] = set()  # the ids of tensors that were replaced by their equals
+        self.reordered: set[str] = set()  # registries, or "entries", that were in another order
+        self.doubted: dict[Ref, Words] = {}  # storages that are shared otherwise, as they were then
         # The rest belong to the step in hand.
         self.state = State()
         self.objects: Mapping[object, Facts] = {}
-        self.storages: dict[object, tuple[object, Path]] = {}
+        self.storages: dict[object, tuple[Any, Path]] = {}
+        self.minor: list[Difference] = []
 
-    def compare(self, step: Step, report: Report, first: str | None) -> None:
-        """`first` is the handle to start from: the operation's own module."""
+    def compare(self, state: State, report: Report, first: str | None) -> list[Difference]:
+        """Gives the differences that the program can go on past, and raises any other.
+
+        `first` is the handle to start from: the operation's own module.
+        """
         self.step += 1
         if not self.sees_identity:
-            self.outdated |= changed_in_place(self.state, step.state)
-        self.state, self.objects, self.storages = step.state, report["objects"], {}
-        outcomes = _fitting_errors(step.outcomes, report)
-        handles, got = step.state.handles, report["handles"]
+            self.outdated |= changed_in_place(self.state, state)
+        self.state, self.objects, self.storages, self.minor = state, report["objects"], {}, []
+        handles, got = state.handles, report["handles"]
         if first is not None:
             self._value(handles[first], got[first], (first,))
         for handle, value in handles.items():
-            if value not in self.outdated:
+            if value in state.modules:
                 self._value(value, got[handle], (handle,))
-        self._outcome(outcomes, report)
+        for handle, value in handles.items():
+            if value in state.modules or value in self.outdated or handle in self.parted:
+                continue
+            try:
+                self._value(value, got[handle], (handle,))
+            except Difference as difference:
+                self.parted.add(handle)
+                if not (difference.check == "same" and difference.got in self.replaced):
+                    self.minor.append(difference)
+        return self.minor
 
-    def _outcome(self, outcomes: list[Outcome], report: Report) -> None:
-        if not report["error"] and report["result"] is not NO_RESULT:
-            results = [outcome.result for outcome in outcomes]
-            outcomes = [o for o in outcomes if self._is(o.result, report["result"])]
-            if not outcomes:
-                raise Difference(
-                    Aspect.RESULT, "returns another result", "result", results, report["result"]
-                )
-        logs = [outcome.log for outcome in outcomes]
-        if not any(log is None or self._is(log, report["log"]) for log in logs):
-            raise Difference(Aspect.RESULT, "makes other calls", "log", logs, report["log"])
-        warns = outcomes[0].warns
-        if warns is not None and warns != report["warned"]:
-            wrong = "does not warn" if warns else "warns"
-            raise Difference(Aspect.WARNING, wrong, "warns", warns, not warns)
+    @property
+    def wrote_doubted_storage(self) -> bool:
+        return any(self.state.storages[ref] != words for ref, words in self.doubted.items())
 
-    def _is(self, expected: object, got: Any) -> bool:
-        """Whether a result is the expected one. Its objects have all been met already."""
-        if expected is ANY_TEXT:
-            return isinstance(got, str)
-        if isinstance(expected, tuple):
-            fits = isinstance(got, list) and len(got) == len(expected)
-            return fits and all(map(self._is, expected, got))
-        if not isinstance(expected, Object):
-            return type(expected) is type(got) and expected == got
-        if not isinstance(got, dict):
-            return False
+    def is_object(self, expected: Object, got: Any) -> bool:
+        """For a result. Its objects have all been met already."""
         if self.sees_identity or expected.ref not in self.state.tensors:
-            return bool(self.ids[expected.ref] == got["id"])
+            return bool(self.ids.get(expected.ref) == got["id"])
         try:
             self._value(expected.ref, got, self.sightings[expected.ref].path)
         except Difference:
@@ -97,9 +96,7 @@ class Comparer:
     def _value(self, expected: Any, got: Any, path: Path) -> None:
         if not isinstance(expected, str):
             if type(expected) is not type(got) or expected != got:
-                raise Difference(
-                    Aspect.SLOTS, "a name holds another value", "plain", expected, got, path
-                )
+                raise Difference(Aspect.SLOTS, "holds-other", "plain", expected, got, path)
             return
         ref, state = Ref(expected), self.state
         kind = (
@@ -107,10 +104,10 @@ class Comparer:
         )
         facts = self.objects[got["id"]] if isinstance(got, dict) else {"type": "plain value"}
         if facts["type"] != kind:
-            wrong = f"gives a {facts['type']} for a {kind}"
-            raise Difference(Aspect.SLOTS, wrong, "fact", True, False, path, f"is_{kind}")
+            raise Difference(Aspect.SLOTS, "holds-other", "fact", True, False, path, f"is_{kind}")
         if kind != "tensor" or self.sees_identity:
-            self._pair(ref, got["id"], path, kind)
+            if self.ids.get(ref) != got["id"]:
+                self._pair(ref, got["id"], path, kind)
             if (seen := self.sightings.get(ref)) is not None and seen.step == self.step:
                 return
         self.sightings[ref] = Sighting(path, self.step)
@@ -123,21 +120,32 @@ class Comparer:
 
     def _pair(self, ref: Ref, id: object, path: Path, kind: str) -> None:
         known = self.ids.get(ref)
-        if known == id:
-            return
-        if known is not None:
-            wrong, same, other = f"a {kind} is another object than it should be", True, ref
-        elif id in self.refs:
-            wrong, same, other = f"one {kind} stands for two", False, self.refs[id]
-        else:
+        if known is None and id not in self.refs:
             self.ids[ref], self.refs[id] = id, ref
             return
-        if kind == "tensor":  # a wrong cast also replaces a buffer, and is the better clue
-            for fact in ("dtype", "device"):
-                right = getattr(self.state.tensors[ref], fact)
-                _fact(Aspect.TYPE, fact, right, self.objects[id], path)
-        there = self.sightings[other]
-        raise Difference(Aspect.IDENTITY, wrong, "same", same, not same, path, other=there)
+        if kind == "tensor" and id not in self.replaced:
+            for fact in (
+                "dtype",
+                "device",
+            ):  # a wrong cast also replaces a buffer, and is the better clue
+                _fact(
+                    Aspect.TYPE,
+                    fact,
+                    getattr(self.state.tensors[ref], fact),
+                    self.objects[id],
+                    path,
+                )
+        there = self.sightings[self.refs[id] if known is None else ref]
+        code = "merged" if known is None else "split" if there.step == self.step else "replaced"
+        difference = Difference(
+            Aspect.IDENTITY, code, "same", known is not None, id, path, other=there
+        )
+        is_in_a_slot = len(path) > 1 and path[-1][0] == "read"
+        if not (code == "replaced" and kind == "tensor" and is_in_a_slot and id not in self.refs):
+            raise difference
+        self.minor.append(difference)
+        self.replaced.add(known)
+        self.ids[ref], self.refs[id] = id, ref
 
     def _module(self, module: Module, facts: Facts, path: Path) -> None:
         reads, count = facts["reads"], 0
@@ -147,21 +155,22 @@ class Comparer:
                 self._names(list(module.homes[home]), facts, registry, path)
             for name, value in listed:
                 if name not in reads or (self.sees_identity and reads[name] != value):
-                    wrong = "reading a name does not give what is registered under it"
-                    raise Difference(Aspect.HOME, wrong, "listed", name, None, path, registry)
+                    raise Difference(
+                        Aspect.HOME, "unreadable", "listed", name, None, path, registry
+                    )
         for names in module.homes.values():
             for name, value in names.items():
                 if name not in reads:
-                    raise Difference(
-                        Aspect.SLOTS, "an attribute is lost", "absent", False, name, path
-                    )
+                    raise Difference(Aspect.SLOTS, "names-lost", "absent", False, name, path)
                 self._value(value, reads[name], (*path, ("read", name)))
                 count += 1
         if len(reads) != count:
             stale = min(name for name in reads if module.home_of(name) is None)
-            raise Difference(Aspect.HOME, "a name can still be read", "absent", True, stale, path)
-        _fact(Aspect.FLAGS, "training", module.training, facts, path)
-        _fact(Aspect.VALUES, "extra", module.extra, facts, path)
+            raise Difference(Aspect.HOME, "stale", "absent", True, stale, path)
+        if "training" in facts:
+            _fact(Aspect.FLAGS, "training", module.training, facts, path)
+        if "extra" in facts:
+            _fact(Aspect.VALUES, "extra", module.extra, facts, path)
 
     def _names(self, expected: list[str], facts: Facts, fact: str, path: Path) -> None:
         got = [name for name, _ in facts[fact]]
@@ -169,19 +178,16 @@ class Comparer:
             return
         others = [name for r, _ in REGISTRIES if r != fact for name, _ in facts.get(r, ())]
         if set(got) & set(others):
-            aspect, wrong = Aspect.HOME, "a name has two homes"
-        elif sorted(got) == sorted(expected):
-            aspect, wrong = Aspect.ORDER, f"the {fact} are in another order"
-        else:
-            more = (
-                "too many"
-                if set(got) > set(expected)
-                else "too few"
-                if set(got) < set(expected)
-                else "other"
+            raise Difference(Aspect.HOME, "two-homes", "names", expected, got, path, fact)
+        if sorted(got) != sorted(expected):
+            has, wanted = set(got), set(expected)
+            code = (
+                "names-extra" if has > wanted else "names-lost" if has < wanted else "names-other"
             )
-            aspect, wrong = Aspect.SLOTS, f"there are {more} {fact}"
-        raise Difference(aspect, wrong, "names", expected, got, path, fact)
+            raise Difference(Aspect.SLOTS, code, "names", expected, got, path, fact)
+        if not self.reordered - {"entries"} and fact not in self.reordered:
+            self.minor.append(Difference(Aspect.ORDER, "order", "names", expected, got, path, fact))
+        self.reordered.add(fact)
 
     def _checkpoint(self, checkpoint: Checkpoint, facts: Facts, path: Path) -> None:
         self._names(list(checkpoint.entries), facts, "entries", path)
@@ -199,32 +205,22 @@ class Comparer:
         shape: list[int] | None = list(tensor.shape)
         if tensor.placeholder:
             shape = None if self.profile.opaque_placeholders else [0]
-        expected = (
-            tensor.placeholder,
-            is_fake,
-            tensor.parameter,
-            tensor.dtype,
-            shape,
-            tensor.device,
-        )
+        expected = tensor.placeholder, is_fake, tensor.parameter, tensor.dtype, shape, tensor.device
         got = (
             facts.get("placeholder", False),
             facts.get("fake", False),
             facts.get("parameter", tensor.parameter),
             facts["dtype"],
             facts["shape"],
-            facts["device"],
+            facts.get("device", tensor.device),
         )
         if expected != got:
-            names = ("placeholder", "fake", "parameter", "dtype", "shape", "device")
-            fact, right, wrong = next(
-                t for t in zip(names, expected, got, strict=True) if t[1] != t[2]
-            )
-            _fact(Aspect.TYPE, fact, right, {fact: wrong}, path)
+            for fact, right, seen in zip(TYPE_FACTS, expected, got, strict=True):
+                _fact(Aspect.TYPE, fact, right, {fact: seen}, path)
         if self.sees_gradients:
             _fact(Aspect.FLAGS, "requires_grad", tensor.requires_grad, facts, path)
         words = words_of(tensor, self.state.storages)
-        if words is None:
+        if words is None or tensor.storage is None:
             return
         if words and self.sees_storage:
             self._storage(tensor.storage, facts["storage"], path)
@@ -233,33 +229,26 @@ class Comparer:
         if not self.sees_gradients or (tensor.grad is None and facts["grad"] is None):
             return
         if tensor.grad is None or not isinstance(facts["grad"], list):
-            wrong = (
-                "a gradient is left"
-                if tensor.grad is None
-                else "a gradient is lost or unlike its tensor"
-            )
+            has = tensor.grad is not None
             raise Difference(
-                Aspect.GRADIENT,
-                wrong,
-                "fact",
-                tensor.grad is not None,
-                facts["grad"],
-                path,
-                "has_grad",
+                Aspect.GRADIENT, "gradient", "fact", has, facts["grad"], path, "has_grad"
             )
         self._words(Aspect.GRADIENT, "grad", tensor.grad, facts, path)
 
-    def _storage(self, expected: Ref | None, got: object, path: Path) -> None:
+    def _storage(self, ours: Ref, got: object, path: Path) -> None:
         """Storages are paired afresh at each step, in both directions."""
-        theirs = ("theirs", got)
-        for key, value, shares in ((expected, got, True), (theirs, expected, False)):
+        for key, value, shares in ((ours, got, True), (("theirs", got), ours, False)):
             paired, there = self.storages.setdefault(key, (value, path))
             if paired != value:
-                wrong = "tensors do not share storage" if shares else "tensors share storage"
-                other = Sighting(there, self.step)
-                raise Difference(
-                    Aspect.SHARING, wrong, "shares", shares, not shares, path, other=other
-                )
+                if not self.doubted:
+                    code, other = "unshared" if shares else "shared", Sighting(there, self.step)
+                    self.minor.append(
+                        Difference(
+                            Aspect.SHARING, code, "shares", shares, not shares, path, other=other
+                        )
+                    )
+                for ref in (ours, ours if shares else paired):
+                    self.doubted.setdefault(ref, self.state.storages[ref])
 
     def _words(self, aspect: Aspect, fact: str, words: Words, facts: Facts, path: Path) -> None:
         got, dtype = facts[fact], facts["dtype"]
@@ -269,36 +258,10 @@ class Comparer:
             self.draws.check(drawn, got, dtype, Sighting(path, self.step))
         for index, (right, word) in enumerate(zip(words, got, strict=True)):
             if isinstance(right, int | Loose) and not matches(right, word, NAMED[dtype]):
-                wrong = "a value is wrong" if fact == "words" else "a gradient is wrong"
-                raise Difference(aspect, wrong, "word", right, word, path, fact, index, dtype)
+                code = "value" if fact == "words" else "gradient"
+                raise Difference(aspect, code, "word", right, word, path, fact, index, dtype)
 
 
 def _fact(aspect: Aspect, fact: str, expected: object, facts: Facts, path: Path) -> None:
     if facts[fact] != expected:
-        raise Difference(aspect, f"`{fact}` is wrong", "fact", expected, facts[fact], path, fact)
-
-
-def _fitting_errors(outcomes: tuple[Outcome, ...], report: Report) -> list[Outcome]:
-    """The outcomes that raise as the backend did, or return as it did."""
-    error = report["error"]
-    fitting = [o for o in outcomes if (error in o.raises if error else not o.raises)]
-    if fitting:
-        return fitting
-    kinds = sorted({kind for outcome in outcomes for kind in outcome.raises})
-    got = f"{error}: {report['message'][:300]}" if error else "no error"
-    wrong = f"raises {error}" if error else "does not raise"
-    may_return = any(not outcome.raises for outcome in outcomes)
-    if may_return:
-        raise Difference(Aspect.OUTCOME, wrong, "returns", kinds, got)
-    raise Difference(Aspect.OUTCOME, wrong, "raises", kinds, got)
-
-
-def unnamed_cause(step: Step, report: Report) -> Difference | None:
-    """For a step that has agreed in all else."""
-    groups, message = step.outcomes[0].names, report["message"]
-    if not groups or not report["error"]:
-        return None
-    if any(all(re.search(rf"\b{re.escape(name)}\b", message) for name in g) for g in groups):
-        return None
-    wrong = "the error does not name its cause"
-    return Difference(Aspect.MESSAGE, wrong, "mentions", groups, message[:300])
+        raise Difference(aspect, fact, "fact", expected, facts[fact], path, fact)

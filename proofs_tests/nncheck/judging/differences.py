@@ -1,12 +1,54 @@
-"""One way in which a report differs from the spec."""
+"""One way in which a report differs from the spec, and the program that shows it."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
-from nnspec.clauses import Aspect
+from nncheck.programs.format import Program
+from nncheck.programs.situations import Tags
+from nnspec.clauses import Aspect, Clause
+from nnspec.machine.heap import Ref
 
 # A handle, then steps: ("read", name) on a module, or ("entry", key) on a checkpoint.
 Path = tuple[Any, ...]
+
+# Each code, and what it says of the operation. Known-fault files store the codes, so they are
+# permanent. There are also `raises-KIND`, and the patterns of a wrong cast.
+CODES = {
+    "accepts": "does not raise",
+    "result": "returns another result",
+    "calls": "makes other calls",
+    "warning": "warns where it should not, or the reverse",
+    "message": "raises an error that does not name its cause",
+    "value": "leaves a wrong value",
+    "draws": "leaves other random values than it should",
+    "distribution": "draws from another distribution",
+    "gradient": "leaves a wrong gradient",
+    "dtype": "leaves a wrong dtype",
+    "shape": "leaves a wrong shape",
+    "device": "leaves a tensor on another device",
+    "parameter": "mixes up Parameters and plain tensors",
+    "placeholder": "mixes up placeholders and weights",
+    "fake": "mixes up tensors with and without storage",
+    "requires_grad": "leaves a wrong requires_grad",
+    "training": "leaves a module in the wrong mode",
+    "extra": "leaves wrong extra state",
+    "metadata": "leaves wrong _metadata",
+    "replaced": "replaces an object that should stay",
+    "split": "makes two objects of one",
+    "merged": "uses one object where there should be two",
+    "unshared": "copies storage that should be shared",
+    "shared": "shares storage that should be separate",
+    "order": "leaves names in another order",
+    "names-lost": "loses a name",
+    "names-extra": "lists a name that it should not",
+    "names-other": "lists other names",
+    "holds-other": "leaves another value under a name",
+    "two-homes": "gives a name two homes",
+    "unreadable": "registers a value that reading the name does not give",
+    "stale": "leaves a name readable that should be gone",
+    "case": "fails",
+}
 
 
 class Sighting(NamedTuple):
@@ -18,11 +60,10 @@ class Sighting(NamedTuple):
 
 @dataclass
 class Difference(Exception):
-    """`wrong` says what is wrong without naming any object, so that one fault reads the same in
-    every program. The rest says what a script must assert."""
+    """The code is the same in every program that shows one fault. The rest is for its script."""
 
     aspect: Aspect
-    wrong: str
+    code: str
     check: Literal[
         "raises",
         "returns",
@@ -41,6 +82,7 @@ class Difference(Exception):
         "same-word",  # as the other tensor had at index `expected`
         "other-words",
         "statistic",
+        "case",
     ]
     expected: Any = None
     got: Any = None
@@ -52,3 +94,24 @@ class Difference(Exception):
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Difference, tuple(getattr(self, field.name) for field in fields(self))
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """A program whose last operation goes wrong."""
+
+    program: Program
+    clause: Clause
+    fired: tuple[Clause, ...]
+    code: str
+    wrong: str  # the code in words; without a difference, how the backend broke
+    tags: Tags = frozenset()  # of the last step
+    stops: bool = True  # whether the two heaps have parted, so that the program cannot go on
+    where: str = ""  # for a cast, its pair of formats
+    difference: Difference | None = field(default=None, compare=False)
+    sightings: Mapping[Ref, Sighting] = field(default_factory=dict, compare=False)
+    ids: Mapping[object, Ref] = field(default_factory=dict, compare=False)
+
+
+def in_words(code: str) -> str:
+    return CODES.get(code) or code.replace("-", " ", 1)

@@ -50,10 +50,9 @@ class Draws:
             first, was_at, there = self.words.setdefault(draw, (word, index, here))
             if word != first:
                 aspect = Aspect.DRAW | Aspect.VALUES
-                wrong = "random values are not the ones drawn before"
                 raise Difference(
                     aspect,
-                    wrong,
+                    "draws",
                     "same-word",
                     was_at,
                     word,
@@ -84,12 +83,12 @@ class Draws:
                 claim = f"abs({source} - {right}) <= {tolerance}"
                 raise _misfit(name, claim, mean, deviation, found, at.path)
         if (there := self.long.setdefault(tuple(got), at)) is not at:
-            wrong = "another seed or name gives the same draws"
             raise Difference(
-                Aspect.DRAW, wrong, "other-words", path=at.path, fact="words", other=there
+                Aspect.DRAW, "draws", "other-words", path=at.path, fact="words", other=there
             )
 
 
 def _misfit(name: str, claim: str, mean: float, scale: float, got: float, path: Path) -> Difference:
-    wrong = f"the draws have the wrong {name}"
-    return Difference(Aspect.VALUES, wrong, "statistic", (claim, mean, scale), got, path, name)
+    return Difference(
+        Aspect.VALUES, "distribution", "statistic", (claim, mean, scale), got, path, name
+    )

@@ -3,19 +3,17 @@
 import json
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from nncheck.backends.adapter import Adapter
-from nncheck.judging.differences import Difference
-from nncheck.judging.judge import Divergence, Judge
-from nncheck.judging.scripts import expression, script
-from nncheck.numbers.describe import describe
+from nncheck.judging.blame import Harm, harm_of, is_narrow, level_of
+from nncheck.judging.differences import Difference, Divergence
+from nncheck.judging.judge import Judge
+from nncheck.judging.wording import detail, title
 from nncheck.programs.format import Program
+from nncheck.programs.situations import Tags
 from nncheck.programs.tracing import trace
-from nnspec.clauses import Clause
-from nnspec.machine.operations import Cast, InitWeights, NewLinear, ToEmpty
-from nnspec.machine.outcomes import ANY_TEXT, Object
-from nnspec.numbers.formats import parse_format
+from nnspec.clauses import Clause, Level
+from nnspec.machine.operations import InitWeights, NewLinear, ToEmpty
 
 
 class Verdict(StrEnum):
@@ -24,43 +22,77 @@ class Verdict(StrEnum):
     FAIL = "fail"
     ERROR = "error"
     KNOWN = "known"
+    DIFFERS = "differs"
     UNSUPPORTED = "unsupported"
     PASS = "pass"
 
 
-@dataclass(frozen=True)
-class Finding:
-    verdict: Verdict
-    clause: Clause
-    wrong: str
-    where: str
-    detail: str  # what was expected, and what came
-    program: Program
-    repro: str | None  # None for a backend that is not a Python package
-    origin: str = ""  # the part of the run that first met it
-    got: str = ""  # the wrong value itself, where the program always gives the same one
+class Signature(NamedTuple):
+    """How a fault is recognised in another program: by what it needs, and by what goes wrong."""
 
-    def covers(self, divergence: Divergence) -> bool:
-        """Whether the divergence is this finding again, perhaps in a larger program."""
-        alike = (self.wrong, self.where) == (divergence.wrong, divergence.where)
-        return alike and self.clause in (divergence.clause, *divergence.fired)
+    clause: Clause
+    code: str
+    trigger: Tags
+    stops: bool = True
+
+    def is_shown_by(self, divergence: Divergence) -> bool:
+        """Under the same clause; a cast's pattern is the same whatever clause its word fires."""
+        is_under = self.clause is divergence.clause or bool(divergence.where)
+        return is_under and self.code == divergence.code and self.trigger <= divergence.tags
+
+    def explains(self, divergence: Divergence) -> bool:
+        """Whether the fault is there too, though another clause or result may show it."""
+        if self.is_shown_by(divergence):
+            return True
+        if not self.trigger <= divergence.tags or divergence.difference is None:
+            return False
+        if self.code == divergence.code:
+            return self.clause in divergence.fired
+        return self.stops and self.clause is divergence.clause and is_narrow(self.clause)
+
+
+@dataclass
+class Finding:
+    divergence: Divergence
+    level: Level
+    harm: Harm
+    title: str  # what was done, and what went wrong
+    detail: str  # what was expected, and what came
+    trigger: Tags  # the tags that every program which showed it had
+    got: str = ""  # the wrong value itself, where the program always gives the same one
+    repro: str | None = None  # None if the backend is no driver, or no script showed the fault
+    origin: str = ""  # the part of the run that first met it
+    verdict: Verdict = Verdict.FAIL
+    documented: str = ""  # where the framework says that it does this, and any way out
+    is_titled: bool = False  # by a known-fault file
+
+    @property
+    def clause(self) -> Clause:
+        return self.divergence.clause
+
+    @property
+    def program(self) -> Program:
+        return self.divergence.program
+
+    @property
+    def signature(self) -> Signature:
+        return Signature(self.clause, self.divergence.code, self.trigger, self.divergence.stops)
 
 
 def write_up(judge: Judge, divergence: Divergence) -> Finding:
-    backend, difference = judge.backend, divergence.difference
-    repro = None
-    if isinstance(backend, Adapter):
-        traced = trace(judge.profile, divergence.program)
-        repro = script(backend, traced, divergence)
+    """Without its script."""
+    difference = divergence.difference
+    raises = trace(judge.profile, divergence.program).steps[-1].outcomes[0].raises
+    level = level_of(divergence, bool(raises))
     return Finding(
-        Verdict.FAIL if difference else Verdict.ERROR,
-        divergence.clause,
-        divergence.wrong,
-        divergence.where,
-        _detail(divergence, difference) if difference else "",
-        divergence.program,
-        repro,
-        got=_got(divergence, difference) if difference else "",
+        divergence,
+        level,
+        harm_of(divergence, level),
+        title(divergence),
+        detail(divergence, difference) if difference else "",
+        divergence.tags,
+        _got(divergence, difference) if difference else "",
+        verdict=Verdict.FAIL if difference else Verdict.ERROR,
     )
 
 
@@ -71,65 +103,10 @@ def _got(divergence: Divergence, difference: Difference) -> str:
         return "" if random else hex(difference.got)
     if difference.check in ("fact", "names", "plain", "result", "log"):
         return json.dumps(_without_ids(difference.got), sort_keys=True)
-    return ""  # `wrong` has said all
+    return difference.got.partition(":")[0] if difference.check == "case" else ""
 
 
 def _without_ids(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_without_ids, value))
     return {} if isinstance(value, dict) and "id" in value else value
-
-
-def _detail(divergence: Divergence, difference: Difference) -> str:
-    op, expected, got = divergence.program[-1], difference.expected, difference.got
-    place = expression(difference.path) if difference.path else ""
-    match difference.check:
-        case "raises" | "returns":
-            options = ["no error"] * (difference.check == "returns") + expected
-            return f"expected {' or '.join(options)}   got {got}"
-        case "result" | "log":
-            options = [_shown(divergence, option) for option in expected]
-            return f"expected {' or '.join(options)}   got {_shown(divergence, got)}"
-        case "word":
-            target = parse_format(difference.dtype)
-            place = f"{place} {difference.fact}[{difference.index}]"
-            if isinstance(op, Cast):
-                inputs = [describe(word, parse_format(op.source)) for word in op.words]
-                place = f"input {', '.join(inputs[:2])}{', ...' * (len(inputs) > 2)}"
-            return f"{place}   expected {describe(expected, target)}   got {describe(got, target)}"
-        case "same" | "shares" | "same-word" | "other-words" if difference.other:
-            when = "" if difference.other.step == len(divergence.program) - 1 else "the earlier "
-            should = "should" if expected else "should not"
-            claim = {
-                "same": f"{should} be",
-                "shares": f"{should} share storage with",
-                "same-word": "should have the values of",
-                "other-words": "should differ from",
-            }
-            return f"{place} {claim[difference.check]} {when}{expression(difference.other.path)}"
-        case "statistic":
-            return f"{place}   expected {expected[0]}   got {got:.3g}"
-        case "absent":
-            return f"{place} should {'not ' if expected else ''}have {got!r}"
-        case "listed":
-            return f"{place} should give its registered {expected!r}"
-        case "mentions":
-            wanted = " or ".join(" and ".join(map(repr, names)) for names in expected[:3])
-            return f"expected a message with {wanted}   got {got!r}"
-        case "warns":
-            return f"expected {'a' if expected else 'no'} warning"
-    return f"{place} {difference.fact}   expected {expected!r}   got {_shown(divergence, got)}"
-
-
-def _shown(divergence: Divergence, value: Any) -> str:
-    """A value of the spec's or of the backend's, with each object under a name that it has."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(_shown(divergence, item) for item in value)}]"
-    if value is ANY_TEXT:
-        return "any text"
-    if isinstance(value, Object):
-        return expression(divergence.sightings[value.ref].path)
-    if isinstance(value, dict) and "id" in value:
-        ref = divergence.ids.get(value["id"])
-        return "another object" if ref is None else _shown(divergence, Object(ref))
-    return repr(value)

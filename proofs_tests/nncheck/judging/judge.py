@@ -1,96 +1,98 @@
-"""Running one program on a backend, and blaming the first difference on a clause."""
+"""Running one program on a backend, for as long as its heap and the spec's still agree."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
-from nncheck.backends.base import Backend, Broken, Lost, Report, checked_words
-from nncheck.backends.capabilities import needs
-from nncheck.judging.comparing import Comparer, unnamed_cause
-from nncheck.judging.differences import Difference, Sighting
-from nncheck.numbers.diagnose import diagnose
-from nncheck.programs.format import Program
+from nncheck.backends.base import Backend, Broken, Report
+from nncheck.backends.traits import formats_and_devices
+from nncheck.errors import Lost
+from nncheck.judging.blame import blamed
+from nncheck.judging.casts import CastJudge
+from nncheck.judging.comparing import Comparer
+from nncheck.judging.differences import Difference, Divergence, in_words
+from nncheck.judging.outcomes import other_differences, unnamed_cause, wrong_error
+from nncheck.programs import situations
+from nncheck.programs.checks import RunCase
+from nncheck.programs.format import Program, handles_in, name_of
 from nncheck.programs.tracing import Trace, trace_covered
-from nnspec.clauses import REGISTRY, Aspect, Clause
-from nnspec.machine.heap import Ref, State, words_of
-from nnspec.machine.operations import Cast, CastMatrix, Op, Register, SetAttr
+from nnspec.clauses import Aspect, Clause
+from nnspec.machine.operations import AddHook, Call, Cast, Op, Register, RemoveHook, SetAttr
 from nnspec.machine.outcomes import Step
 from nnspec.module.routing import is_ordinary
-from nnspec.module.tree import ENDS_ON_CYCLES
-from nnspec.numbers.casts import Rounding
-from nnspec.numbers.formats import ComplexFormat, coordinate_format, format_name, parse_format
-from nnspec.numbers.words import matches
 from nnspec.profiles import Profile
-from nnspec.tensors import ARGUMENTS_UNCHANGED, KEEPS_BITS
+from nnspec.tensors import KEEPS_BITS
+
+# What these do cannot be seen in the heap, so after any difference the two may have parted.
+_UNSEEN_EFFECTS = (AddHook, RemoveHook, Call)
+# The results of these follow from the order of names, or from which storages are shared.
+_NEED_ORDER = {"load.tie-conflict", "load.keeps-ties", "type.integer-with-grad", "init.tied-slot"}
+_NEED_ORDER |= {"load.shared-storage", "load.hook-raises", "load.pre-hook-changes-tree"}
+_NEED_SHARING = {"load.shared-storage", "file.keeps-ties"}
 
 
-@dataclass(frozen=True)
-class Divergence:
-    """A program whose last operation goes wrong."""
+@dataclass
+class Coverage:
+    """What the steps so far have shown."""
 
-    program: Program
-    clause: Clause
-    fired: tuple[Clause, ...]
-    wrong: str
-    where: str = ""  # for a cast, its pair of formats
-    # Without a difference, the backend broke, and `wrong` says how.
-    difference: Difference | None = field(default=None, compare=False)
-    sightings: Mapping[Ref, Sighting] = field(default_factory=dict, compare=False)
-    ids: Mapping[object, Ref] = field(default_factory=dict, compare=False)
+    steps: int = 0
+    cases: Counter[Clause] = field(default_factory=Counter)  # steps that fired each, and agreed
+    pairs: set[tuple[str, str]] = field(default_factory=set)  # of an argument and a state
+    # For each clause: the states in which it was compared, and those that programs set up for it
+    # but did not get to, with a difference that ended one of them.
+    reached: defaultdict[Clause, set[str]] = field(default_factory=lambda: defaultdict(set))
+    blocked: dict[tuple[Clause, str], Divergence] = field(default_factory=dict)
+    lacking: dict[Clause, str] = field(default_factory=dict)  # cases that did not apply, and why
+
+    def add(self, other: "Coverage") -> None:
+        self.steps += other.steps
+        self.cases += other.cases
+        self.pairs |= other.pairs
+        for clause, states in other.reached.items():
+            self.reached[clause] |= states
+        self.blocked = other.blocked | self.blocked
+        self.lacking |= other.lacking
 
 
 class Judge:
     def __init__(self, backend: Backend, profile: Profile) -> None:
         self.backend, self.profile = backend, profile
-        self.cases: Counter[Clause] = Counter()  # steps that fired each clause and agreed
-        self.steps = 0
-        self.avoid: Collection[str] = ()  # clauses and capabilities that crash the backend
+        self.coverage = Coverage()
+        self.avoid: Collection[str] = ()  # clauses, operations and dtypes that crash the backend
         self.announce: Callable[[Program], None] = lambda program: None
         self.pulse: Callable[[int | None], None] = lambda index: None
+        self.compared = 0  # the steps of the last program
 
     def run(self, trace: Trace) -> list[Divergence]:
-        """Stops at the first step that differs; only a cast can differ in several ways at once.
-
-        A message that lacks a name leaves the two states alike, so the program goes on past it.
-        """
-        unnamed: list[Divergence] = []
-        return self._until_different(trace, unnamed) + unnamed
-
-    def _until_different(self, trace: Trace, unnamed: list[Divergence]) -> list[Divergence]:
         comparer, names = Comparer(self.backend, self.profile), set[str]()
+        found: list[Divergence] = []
         self.announce(trace.program)
         self.backend.begin()
+        self.compared = 0
         for index, (op, step) in enumerate(zip(*trace, strict=True)):
-            if self.avoid and not (needs(op) | {c.id for c in step.fired}).isdisjoint(self.avoid):
+            if self._is_avoided(op, step):
                 break
-            if not self.backend.covers(trace.steps[:index], op, step):
+            if comparer.parted and not comparer.parted.isdisjoint(handles_in(op).values()):
                 break
             if isinstance(op, SetAttr | Register) and is_ordinary(name := str(op.name)):
                 names.add(name)
             try:
-                report = self.perform(op, names, index)
-                if isinstance(op, Cast) and not report["error"]:
-                    if wrong := list(self._wrong_words(op, step, report["result"])):
-                        return self._smallest_casts(op, wrong)
-                else:
-                    comparer.compare(step, report, vars(op).get("module"))
-            except Difference as difference:
-                found = self._wrong_casts(op, step, difference)
-                return found or [_blamed(trace, index, difference, comparer)]
+                new, goes_on = self._step(trace, index, comparer, self.perform(op, names, index))
             except Broken as error:
-                return [broken(trace.program[: index + 1], step.fired, str(error))]
+                new, goes_on = [broken(trace.program[: index + 1], step.fired, str(error))], False
             except (LookupError, TypeError, ValueError) as error:
                 cause = f"the report is malformed: {type(error).__name__}: {error}"
-                return [broken(trace.program[: index + 1], step.fired, cause)]
-            self.steps += 1
-            agreed = [clause for clause in step.fired if clause.id not in self.backend.unjudged]
-            if self.backend.supports("messages") and (silent := unnamed_cause(step, report)):
-                unnamed.append(_blamed(trace, index, silent, comparer))
-                agreed = _beyond_messages(agreed)
-            self.cases.update(agreed)
-        return []
+                new, goes_on = [broken(trace.program[: index + 1], step.fired, cause)], False
+            found += new
+            if new or goes_on:
+                self._count(trace, index, new)
+            if not goes_on:
+                break
+        if found:
+            self._note_blocked(trace, found[-1])
+        return found
 
-    def perform(self, op: Op, names: set[str], index: int) -> Report:
+    def perform(self, op: Op, names: Collection[str], index: int) -> Report:
         self.pulse(index)
         try:
             report = self.backend.perform(op, names)
@@ -101,109 +103,138 @@ class Judge:
         self.pulse(None)
         return report
 
-    def _wrong_words(
-        self, op: Cast, step: Step, got: list[int]
-    ) -> Iterator[tuple[int, Difference]]:
-        expected, target = step.outcomes[0].result, parse_format(op.target)
-        assert isinstance(expected, tuple)
-        got = checked_words(got, len(expected), op.target)
-        for index, (right, word) in enumerate(zip(expected, got, strict=True)):
-            if right != word and not matches(right, word, target):
-                yield (
-                    index,
-                    Difference(Aspect.VALUES, "", "word", right, word, (), "", index, op.target),
+    def _is_avoided(self, op: Op, step: Step) -> bool:
+        if not self.avoid:
+            return False
+        used = {name_of(op), *formats_and_devices(op), *(clause.id for clause in step.fired)}
+        return not used.isdisjoint(self.avoid)
+
+    def _step(
+        self, trace: Trace, index: int, comparer: Comparer, report: Report
+    ) -> tuple[list[Divergence], bool]:
+        """What differs, and whether the program can go on."""
+        op, step = trace.program[index], trace.steps[index]
+        if isinstance(op, Cast):
+            casts = CastJudge(self.backend, self.profile, lambda one: self.perform(one, (), index))
+            comparer.step += 1
+            return casts.divergences(op, step, report), True
+        if isinstance(op, RunCase):
+            comparer.step += 1
+            return self._case(op, step, report)
+        differences, goes_on = self._differences(trace, index, comparer, report)
+        if not differences:
+            return [], goes_on
+        if _follow_from_earlier(differences, step, comparer):
+            return [], False
+        if wrong_casts := self._wrong_casts(step, differences[-1]):
+            return wrong_casts, False
+        program, before = trace.program[: index + 1], trace.before(index)
+        tags = situations.tags(before, program[:-1], op)
+        found = []
+        for one in differences:
+            stops = not goes_on and one is differences[-1]
+            what = blamed(before, step, one), step.fired, one.code, in_words(one.code), tags, stops
+            found.append(
+                Divergence(program, *what, "", one, dict(comparer.sightings), comparer.refs)
+            )
+        return found, goes_on
+
+    def _differences(
+        self, trace: Trace, index: int, comparer: Comparer, report: Report
+    ) -> tuple[list[Difference], bool]:
+        op, step = trace.program[index], trace.steps[index]
+        error, into = wrong_error(step.outcomes, report), getattr(op, "into", None)
+        both_raise = error is not None and error.check == "raises" and error.code != "accepts"
+        if error and not both_raise:
+            # Whatever differs in the heap follows from this, but the heaps may well agree.
+            has_effect = into or isinstance(op, (Register, *_UNSEEN_EFFECTS))
+            if has_effect or step.state != trace.before(index):
+                return [error], False
+            try:
+                return [error], not comparer.compare(
+                    step.state, report, getattr(op, "module", None)
                 )
+            except Difference:
+                return [error], False
+        found = [error] if error else []
+        try:
+            found += comparer.compare(step.state, report, getattr(op, "module", None))
+        except Difference as difference:
+            return [*found, *comparer.minor, difference], False
+        if not error and into not in comparer.parted:
+            found += other_differences(step.outcomes, report, comparer.is_object)
+            if self.backend.supports("messages"):
+                found += filter(None, [unnamed_cause(step.outcomes[0], report)])
+        return found, not (found and isinstance(op, _UNSEEN_EFFECTS))
 
-    def _smallest_casts(self, op: Cast, wrong: list[tuple[int, Difference]]) -> list[Divergence]:
-        """One divergence for each way of being wrong, on a single element where that shows it."""
-        source, target = parse_format(op.source), parse_format(op.target)
-        reads, writes = (1 + isinstance(format, ComplexFormat) for format in (source, target))
-        saturate = self.profile.saturates(op.target) if op.saturate is None else op.saturate
-        rounding = Rounding(op.rounding or Rounding.NEAREST_EVEN)
-        where = f"{op.source} -> {op.target}"
-        found: dict[tuple[Clause, str], Divergence] = {}
-        for index, difference in wrong:
-            element, part = divmod(index, writes)
-            one = replace(op, words=op.words[element * reads : (element + 1) * reads])
-            word = one.words[min(part, reads - 1)]
-            pattern = diagnose(source, target, rounding, saturate, word, difference.got)
-            fired = self._deciding(one, word, difference.got)
-            if pattern and pattern.startswith("rounds twice"):
-                fired = (REGISTRY["cast.rounds-once"],)
-            text = pattern or "gives another value"
-            if (fired[-1], text) in found:
-                continue
-            shown = (op,), replace(difference, wrong=text)
-            again = self.perform(one, set(), 0)["result"] if one != op else None
-            if again and again[part] == difference.got:
-                shown = (one,), replace(difference, wrong=text, index=part)
-            found[fired[-1], text] = Divergence(shown[0], fired[-1], fired, text, where, shown[1])
-        return list(found.values())
+    def _case(self, op: RunCase, step: Step, report: Report) -> tuple[list[Divergence], bool]:
+        if "lacks" in report:
+            self.coverage.lacking[step.fired[0]] = report["lacks"]
+            return [], False
+        if not report["error"]:
+            return [], True
+        got = f"{report['error']}: {report['message'][:300]}".removesuffix(": ")
+        difference = Difference(Aspect.OUTCOME, "case", "case", None, got)
+        wrong = "fails" if report["error"] == "AssertionError" else f"raises {report['error']}"
+        tags = situations.tags(step.state, (), op)
+        return [
+            Divergence((op,), step.fired[0], step.fired, "case", wrong, tags, False, "", difference)
+        ], True
 
-    def _deciding(self, one: Cast, word: int, got: int) -> tuple[Clause, ...]:
-        """A complex cast is not to blame if the cast of that coordinate alone is as wrong."""
-        source, target = (coordinate_format(parse_format(n)) for n in (one.source, one.target))
-        real = replace(one, source=format_name(source), target=format_name(target), words=(word,))
-        if real != one and self.backend.can(real):
-            for step in trace_covered(self.profile, (real,)).steps:
-                result = self.perform(real, set(), 0)["result"]
-                if result == [got] and any(self._wrong_words(real, step, result)):
-                    return step.fired
-        return trace_covered(self.profile, (one,)).steps[0].fired
-
-    def _wrong_casts(self, op: Op, step: Step, difference: Difference) -> list[Divergence]:
+    def _wrong_casts(self, step: Step, difference: Difference) -> list[Divergence]:
         """A wrong value is the cast's fault, not the module's, if the bare cast is wrong too."""
-        if difference.check != "word" and not isinstance(op, CastMatrix):
+        if difference.check != "word":
             return []
-        dtype = op.target if isinstance(op, CastMatrix) else difference.dtype
         casts = (replace(cast, device=self.backend.device) for cast in step.casts)
-        suspects = (cast for cast in casts if cast.target == dtype and self.backend.can(cast))
+        suspects = (c for c in casts if c.target == difference.dtype and self.backend.can(c))
         traces = [trace_covered(self.profile, (cast,)) for cast in suspects]
-        return [divergence for trace in traces for divergence in self.run(trace)]
+        compared, found = self.compared, [one for trace in traces for one in self.run(trace)]
+        self.compared = compared
+        return found
+
+    def _count(self, trace: Trace, index: int, found: list[Divergence]) -> None:
+        """A step that differs is a case only of the clauses that decide none of what differs."""
+        coverage, op = self.coverage, trace.program[index]
+        self.compared += 1
+        coverage.steps += 1
+        fired = agreed = trace.steps[index].fired
+        for one in found:
+            aspect = (
+                one.difference.aspect
+                if one.difference and not one.stops and not one.where
+                else ~Aspect(0)
+            )
+            agreed = tuple(c for c in agreed if not c.decides & aspect and c is not one.clause)
+        coverage.cases.update(agreed)
+        if met := situations.states(trace.before(index), trace.program[:index], op):
+            coverage.pairs |= situations.pairs(op, met)
+            for clause in fired:
+                coverage.reached[clause] |= met
+
+    def _note_blocked(self, trace: Trace, blocker: Divergence) -> None:
+        for index in range(self.compared, len(trace.program)):
+            met = situations.states(
+                trace.before(index), trace.program[:index], trace.program[index]
+            )
+            for clause in trace.steps[index].fired:
+                for state in met:
+                    self.coverage.blocked.setdefault((clause, state), blocker)
+
+
+def _follow_from_earlier(differences: list[Difference], step: Step, comparer: Comparer) -> bool:
+    """Whether an earlier difference that the program went on past may account for these."""
+    fired = {clause.id for clause in step.fired}
+    codes = {difference.code for difference in differences}
+    if comparer.reordered - {"entries"} and "order" not in codes:
+        is_result = any(d.aspect & (Aspect.RESULT | Aspect.DRAW) for d in differences)
+        if is_result or not fired.isdisjoint(_NEED_ORDER):
+            return True
+    if comparer.doubted and codes.isdisjoint({"shared", "unshared"}):
+        is_value = any(d.aspect & Aspect.VALUES for d in differences)
+        return (is_value and comparer.wrote_doubted_storage) or not fired.isdisjoint(_NEED_SHARING)
+    return False
 
 
 def broken(program: Program, fired: tuple[Clause, ...], cause: str) -> Divergence:
-    return Divergence(program, [KEEPS_BITS, *_beyond_messages(fired)][-1], fired, cause)
-
-
-def _beyond_messages(clauses: Iterable[Clause]) -> list[Clause]:
-    return [clause for clause in clauses if clause.decides is not Aspect.MESSAGE]
-
-
-def _blamed(trace: Trace, index: int, difference: Difference, comparer: Comparer) -> Divergence:
-    """The most particular clause that decides the aspect that differs."""
-    step = trace.steps[index]
-    before = trace.steps[index - 1].state if index else State()
-    aspect = difference.aspect
-    # Sharing is a fact about two tensors, and the other one may well be a slot.
-    has_arguments = ARGUMENTS_UNCHANGED in step.fired and aspect is not Aspect.SHARING
-    if has_arguments and _is_bystander(difference, before, step.state):
-        aspect = Aspect.ARGUMENTS
-    deciding = [clause for clause in step.fired if clause.decides & aspect]
-    clause = deciding[-1] if deciding else next(iter(step.fired), KEEPS_BITS)
-    if difference.wrong == "raises RecursionError" and ENDS_ON_CYCLES in step.fired:
-        clause = ENDS_ON_CYCLES
-    program = trace.program[: index + 1]
-    return Divergence(
-        program,
-        clause,
-        step.fired,
-        difference.wrong,
-        "",
-        difference,
-        comparer.sightings,
-        comparer.refs,
-    )
-
-
-def _is_bystander(difference: Difference, before: State, after: State) -> bool:
-    """Whether the difference is in a caller's checkpoint or tensor that the spec left alone."""
-    ref = before.handles.get(difference.path[0]) if difference.path else None
-    if not isinstance(ref, str) or ref in after.modules:
-        return False
-    if ref in after.checkpoints and len(difference.path) > 1:
-        ref = after.checkpoints[ref].entries[difference.path[1][1]]
-    if not isinstance(ref, str) or ref not in after.tensors:
-        return True
-    old, new = before.tensors[ref], after.tensors[ref]
-    return old == new and words_of(old, before.storages) == words_of(new, after.storages)
+    clauses = [clause for clause in fired if clause.decides is not Aspect.MESSAGE]
+    return Divergence(program, [KEEPS_BITS, *clauses][-1], fired, "error", cause)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import groupby
 
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 
 VERSION = 1
 _SHOWN = 10

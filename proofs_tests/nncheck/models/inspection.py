@@ -11,7 +11,7 @@ from nncheck.models.findings import Finding, Report
 from nncheck.models.frameworks import Framework, framework_of
 from nncheck.models.laws import LAWS, Subject, difference, holds_values, shared_between
 from nncheck.models.trees import bare_twin, filled_slots, slots, walk
-from nncheck.reports.terminal import progress
+from nncheck.output.terminal import progress
 
 _STRUCTURE = ["cycles", "hidden-layers", "hidden-tensors", "shared-storage"]
 _NAMES_SHOWN = 5

@@ -6,7 +6,14 @@ from dataclasses import replace
 
 from nncheck.numbers.conversion import Conversion
 from nnspec.numbers.casts import Rounding, cast, cast_value
-from nnspec.numbers.formats import NAMED, FloatFormat, Format, IntFormat, coordinate_format
+from nnspec.numbers.formats import (
+    NAMED,
+    FloatFormat,
+    Format,
+    IntFormat,
+    RealFormat,
+    coordinate_format,
+)
 from nnspec.numbers.words import Finite, Loose, Word, decode, is_nan, is_subnormal, matches
 
 _MODES = {
@@ -62,12 +69,11 @@ def _wrong_methods(conversion: Conversion, word: int) -> Iterator[tuple[str, Wor
     yield from _detours(conversion, word, "float32", "float64")
     other = replace(conversion, saturate=not conversion.saturate)
     yield "saturates" if other.saturate else "does not saturate", other.expected(word)
-    if isinstance(target, FloatFormat) and isinstance(expected, int):
-        if is_subnormal(word, source) or is_subnormal(expected, target):
-            yield "flushes subnormals", expected & target.sign_bit
-            yield "flushes subnormals", 0
-        if expected % target.sign_bit == 0:
-            yield "gives zero the wrong sign", expected ^ target.sign_bit
+    is_zero = isinstance(target, FloatFormat) and expected in (0, target.sign_bit)
+    if isinstance(target, FloatFormat) and isinstance(expected, int) and is_zero:
+        yield "gives zero the wrong sign", expected ^ target.sign_bit
+    elif not is_zero:
+        yield from _flushes(conversion, word)
     if isinstance(target, IntFormat) and isinstance(value, Finite):
         clamped = min(max(value.truncated, target.lowest), target.highest)
         yield "saturates", clamped % (1 << target.width)
@@ -78,12 +84,30 @@ def _wrong_methods(conversion: Conversion, word: int) -> Iterator[tuple[str, Wor
     yield from _detours(conversion, word, "float16", "bfloat16")
 
 
+def _flushes(conversion: Conversion, word: int) -> Iterator[tuple[str, Word]]:
+    target, expected = conversion.target, conversion.expected(word)
+    if isinstance(target, FloatFormat) and isinstance(expected, int):
+        # A value just under the smallest normal number may round up to it.
+        is_tiny = expected % target.sign_bit <= target.smallest_normal
+        if is_subnormal(word, conversion.source) or is_tiny:
+            yield "flushes subnormals", expected & target.sign_bit
+            yield "flushes subnormals", 0
+
+
 def _detours(conversion: Conversion, word: int, *names: str) -> Iterator[tuple[str, Word]]:
     for name in names:
         between = coordinate_format(NAMED[name])
-        if between == conversion.target:
+        # Nobody reaches a format by way of a narrower one, unless the value fits that one too.
+        if between == conversion.target or (
+            between.width < conversion.target.width and _vanishes(conversion, word, between)
+        ):
             continue
         for first_rounding in dict.fromkeys((Rounding.NEAREST_EVEN, conversion.rounding)):
             halfway, _ = cast(word, conversion.source, between, first_rounding)
             result = replace(conversion, source=between).expected(halfway)
             yield f"rounds twice, through {name}", result
+
+
+def _vanishes(conversion: Conversion, word: int, format: RealFormat) -> bool:
+    halfway = cast(word, conversion.source, format)[0]
+    return isinstance(format, FloatFormat) and halfway in (0, format.sign_bit)

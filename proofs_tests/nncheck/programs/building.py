@@ -6,11 +6,14 @@ the backend lacks it. So any sequence of choices gives a valid program.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from random import Random
-from typing import Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from nncheck.numbers.boundaries import boundary_words
+from nncheck.programs.situations import Tags, tags
 from nncheck.programs.tracing import Trace, advance
+from nnspec.clauses import Clause
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Ref, State, Tensor
 from nnspec.machine.outcomes import Step, Unspecified
@@ -36,13 +39,25 @@ class Abilities(Protocol):
 
     def supports(self, capability: str) -> bool: ...
     def can(self, op: ops.Op) -> bool: ...
-    def phrased(self, op: ops.Op) -> ops.Op: ...
-    def covers(self, earlier: Sequence[Step], op: ops.Op, step: Step) -> bool: ...
+    def fitted(self, op: ops.Op) -> ops.Op: ...
+    def lacks_in(self, earlier: Sequence[Step], op: ops.Op, step: Step) -> str: ...
+
+
+class Trigger(NamedTuple):
+    """The steps at which a fault shows: they fire the clause, and have at least these tags."""
+
+    clause: Clause
+    tags: Tags
 
 
 class Builder:
-    def __init__(self, profile: Profile, backend: Abilities, dice: Random) -> None:
+    def __init__(
+        self, profile: Profile, backend: Abilities, dice: Random, triggers: Sequence[Trigger] = ()
+    ) -> None:
         self.profile, self.backend, self.dice = profile, backend, dice
+        # A fault ends its program, so most programs step around it. The rest still try its trigger,
+        # which may be wider than the fault.
+        self.avoided = [trigger for trigger in triggers if self.chance(0.8)]
         self.ops: list[ops.Op] = []
         self.steps: list[Step] = []
         self.state = State()
@@ -65,19 +80,37 @@ class Builder:
 
     def do(self, op: ops.Op) -> bool:
         """Whether the operation was added, and returns."""
-        op = self.backend.phrased(op)
-        if not self.backend.can(op):
+        op = self.backend.fitted(op)
+        if not self.backend.can(op) and not self.backend.can(op := self._with_fewer_options(op)):
             return False
         try:
             step = advance(self.profile, self.steps, op)
         except Unspecified:
             return False
-        if not self.backend.covers(self.steps, op, step):
+        if self.backend.lacks_in(self.steps, op, step) or self._is_avoided(op, step):
             return False
         self.ops.append(op)
         self.steps.append(step)
         self.state = step.state
         return not step.outcomes[0].raises
+
+    def _with_fewer_options(self, op: ops.Op) -> ops.Op:
+        """Without the flags that the backend lacks, so that it still gets the operation."""
+        flags: dict[str, Any] = {
+            f.name: None
+            for f in fields(op)
+            if f.default is None and isinstance(getattr(op, f.name), bool)
+        }
+        plain = replace(op, **flags)
+        for name in flags:
+            if self.backend.can(more := replace(plain, **{name: getattr(op, name)})):
+                plain = more
+        return plain
+
+    def _is_avoided(self, op: ops.Op, step: Step) -> bool:
+        near = [trigger.tags for trigger in self.avoided if trigger.clause in step.fired]
+        met = tags(self.state, self.ops, op) if near else frozenset()
+        return any(needed <= met for needed in near)
 
     def make(self, letter: str, op_into: Callable[[str], ops.Op]) -> str:
         """A new handle. If the operation is dropped, so is every one that uses the handle."""

@@ -9,13 +9,13 @@ from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from nncheck.errors import CannotRun
+from nncheck.programs.migration import migrated
 from nnspec.machine.operations import Handle, InitSpec, Op
-from nnspec.machine.scenes import Scene
 
 Program = tuple[Op, ...]
 Json = dict[str, Any]
 
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 16 * 2**20
 MOST_OPERATIONS = 2000
 
@@ -29,11 +29,9 @@ _FINDINGS = {"findings": {"type": "array", "items": {"type": "object", "required
 PLAIN_TYPES = {str: "string", int: "integer", bool: "boolean", NoneType: "null"}
 
 
-# `SetAttr` is `set_attr` in a file, in a backend's capabilities and in an adapter.
+# `SetAttr` is `set_attr` in a file, in the protocol and in a driver.
 NAMES = {
-    kind: re.sub(r"(?<=.)([A-Z])", r"_\1", kind.__name__).lower()
-    for kind in (*Op.__subclasses__(), *Scene.__subclasses__())
-    if kind is not Scene
+    kind: re.sub(r"(?<=.)([A-Z])", r"_\1", kind.__name__).lower() for kind in Op.__subclasses__()
 }
 OPERATIONS = {name: kind for kind, name in NAMES.items()}
 
@@ -152,11 +150,12 @@ def to_json(program: Program) -> Json:
 
 
 def require_format(document: Any, name: str, version: int) -> None:
+    """Every earlier version is read too."""
     if not isinstance(document, dict) or document.get("format") != name:
         raise CannotRun(f'expected a JSON object with "format": "{name}"')
-    if document.get("version") != version:
+    if document.get("version") not in range(1, version + 1):
         found = json.dumps(document.get("version"))[:20]
-        raise CannotRun(f"it has version {found}, and this nnspec reads version {version}")
+        raise CannotRun(f"it has version {found}, and this nnspec reads up to version {version}")
 
 
 def from_json(document: Any) -> Program:
@@ -164,11 +163,14 @@ def from_json(document: Any) -> Program:
     listed = document.get("ops")
     if not isinstance(listed, list) or not 0 < len(listed) <= MOST_OPERATIONS:
         raise CannotRun(f'"ops" must list from 1 to {MOST_OPERATIONS} operations')
-    program = []
+    program: list[Op] = []
     for number, op in enumerate(listed, 1):
         try:
-            program.append(op_from_json(op))
+            earlier = migrated(op, number) if document["version"] == 1 else None
+            program += earlier or [op_from_json(op)]
         except CannotRun as error:
+            raise CannotRun(f"operation {number}: {error}") from None
+        except (TypeError, ValueError) as error:
             raise CannotRun(f"operation {number}: {error}") from None
         except RecursionError:
             raise CannotRun(f"operation {number} is nested too deeply") from None
@@ -192,6 +194,7 @@ def read_programs(path: Path) -> list[Program]:
     try:
         match document:
             case {"format": "nnspec-check", "clauses": list(clauses)}:
+                clauses += document.get("cases") if isinstance(document.get("cases"), list) else []
                 require_valid(clauses, {"items": {"type": "object", "properties": _FINDINGS}})
                 found = [f["program"] for c in clauses for f in c.get("findings", ())]
                 if not found:

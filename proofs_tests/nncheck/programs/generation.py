@@ -1,25 +1,18 @@
-"""Drawing whole programs with Hypothesis, and listing the scenes."""
+"""Drawing whole programs: at random, and then for the situations that those did not reach."""
 
-from collections.abc import Callable, Collection, Iterator
-from itertools import product
+from collections.abc import Callable, Collection, Iterator, Sequence
 from random import Random
-from typing import get_args
 
-from hypothesis import given, seed
-from hypothesis import strategies as st
-
-from nncheck.programs import scalar_phrases
-from nncheck.programs.building import Abilities, Builder
-from nncheck.programs.format import field_types
-from nncheck.programs.phrases import aliases, calls, checkpoints, init, tensors, trees
-from nncheck.programs.settings import hypothesis_settings
+from nncheck.programs import situations
+from nncheck.programs.building import Abilities, Builder, Trigger
+from nncheck.programs.generators import aliases, calls, checkpoints, init, scalars, tensors, trees
 from nncheck.programs.tracing import Trace
-from nnspec.machine.scenes import Scene
 from nnspec.profiles import Profile
 
-Phrase = Callable[[Builder], object]
+Generator = Callable[[Builder], object]
+Pair = tuple[str, str]
 
-BUILDING: tuple[Phrase, ...] = (
+BUILDING: tuple[Generator, ...] = (
     *[trees.add_parameter, trees.add_buffer, trees.add_child] * 3,
     trees.add_chain,
     trees.add_tie,
@@ -27,7 +20,7 @@ BUILDING: tuple[Phrase, ...] = (
 )
 # Each program draws on a few of these themes only, so that rare features meet often. A theme is
 # named after the topics whose clauses it is there to reach.
-THEMES: dict[str, tuple[Phrase, ...]] = {
+THEMES: dict[str, tuple[Generator, ...]] = {
     "route register": (trees.assign, trees.register, trees.read_or_delete),
     "walk": (*[trees.walk] * 5, trees.look_up, trees.look_up, trees.share_a_child),
     "state": (checkpoints.save, checkpoints.save, trees.assign),
@@ -57,60 +50,78 @@ THEMES: dict[str, tuple[Phrase, ...]] = {
     "lazy": (calls.use_lazy,),
     "copy": (checkpoints.copy,),
     "init": (init.initialise, init.initialise, init.fill_at_an_edge),
-    "cast": (scalar_phrases.cast, scalar_phrases.cast, scalar_phrases.cast_matrix),
-    "encoding container": (
-        scalar_phrases.encode_or_decode,
-        scalar_phrases.read_json,
-        scalar_phrases.read_stream,
-    ),
+    "cast": (scalars.cast,),
+    "encoding container": (scalars.encode_or_decode, scalars.read_json, scalars.read_stream),
 }
-MOST_STEPS = 32
-
-# One draw decides one phrase. Hypothesis repeats draws within a list, and so repeats phrases.
-DRAWS = st.lists(st.binary(min_size=11, max_size=11), min_size=8, max_size=20)
-
-
-def programs(
-    profile: Profile, backend: Abilities, key: str, count: int, topics: Collection[str] = ()
-) -> list[Trace]:
-    """The same key gives the same programs. With `topics`, each program has one of them."""
-    drawn: list[list[bytes]] = []
-
-    @seed(key)
-    @hypothesis_settings(count)
-    @given(DRAWS)
-    def collect(draws: list[bytes]) -> None:
-        drawn.append(draws)
-
-    collect()
-    wanted = [theme for theme in THEMES if set(theme.split()) & set(topics)] or list(THEMES)
-    # Hypothesis also repeats much of one list in the next; the number keeps those programs apart.
-    return [_build(profile, backend, f"{key} {n}".encode(), d, wanted) for n, d in enumerate(drawn)]
+# What puts a program's first module in each of `situations.STATES`.
+SET_UP: dict[str, Generator] = {
+    "tied": trees.tie_at_the_root,
+    "shared": trees.share_a_child,
+    "empty": trees.add_gap,
+    "nested": trees.add_chain,
+    "hooked": calls.add_any_hook,
+    "used before": lambda b: b.pick(checkpoints.load, tensors.convert, tensors.change_mode)(b),
+}
+MOST_STEPS, MOST_DRAWS = 32, 20
+PATIENCE = 8  # programs in a row that reach no new pair, before a generator and a state are left
 
 
-def _build(
-    profile: Profile, backend: Abilities, salt: bytes, draws: list[bytes], wanted: list[str]
-) -> Trace:
-    dice = Random(salt)
-    builder = Builder(profile, backend, dice)
-    themes = [dice.choice(wanted), *dice.sample(list(THEMES), dice.choice((0, 1, 2, 2, 3)))]
-    acting = [phrase for theme in themes for phrase in dice.choices(THEMES[theme], k=6)]
+def themes_of(topics: Collection[str]) -> list[str]:
+    return [theme for theme in THEMES if set(theme.split()) & set(topics)] or list(THEMES)
+
+
+def program(builder: Builder, first: Sequence[str], others: Sequence[str]) -> Trace:
+    """A program on one of the `first` themes, and on up to three of the `others`."""
+    dice, backend = builder.dice, builder.backend
+    count = min(dice.choice((0, 1, 2, 2, 3)), len(others))
+    themes = [dice.choice(first), *dice.sample(others, count)]
+    acting = [generator for theme in themes for generator in dice.choices(THEMES[theme], k=6)]
     if "init" in themes and backend.supports("storage-free"):
         builder.storage_free = dice.choice((0.5, 0.9))
     if backend.supports("simulated") and ("to device" in themes or builder.chance(0.1)):
         builder.elsewhere = "simulated"
     opening = dice.randrange(2, 7)
-    if builder.chance(0.16):  # before other phrases take up the room for modules
+    if builder.chance(0.16):  # before other generators take up the room for modules
         trees.add_chain(builder)
-    for position, draw in enumerate(draws):
+    for position in range(dice.randrange(8, MOST_DRAWS + 1)):
         if len(builder.ops) >= MOST_STEPS:
             break
-        dice.seed(salt + draw + bytes([position] * (position < opening)))
         builder.pick(*(BUILDING if position < opening or builder.chance(0.15) else acting))(builder)
     return builder.trace()
 
 
-def every_scene() -> Iterator[Scene]:
-    for kind in Scene.__subclasses__():
-        choices = (get_args(hint) or (False, True) for hint in field_types(kind).values())
-        yield from (kind(*values) for values in product(*choices))
+def programs(
+    profile: Profile,
+    backend: Abilities,
+    key: str,
+    count: int,
+    first: Collection[str] = (),
+    others: Collection[str] = (),
+    triggers: Sequence[Trigger] = (),
+) -> Iterator[Trace]:
+    """The same arguments give the same programs. `first` and `others` are topics."""
+    themes = themes_of(first), themes_of(others)
+    for number in range(count):
+        yield program(Builder(profile, backend, Random(f"{key} {number}"), triggers), *themes)
+
+
+def steered(
+    new_builder: Callable[[], Builder], state: str, topics: Collection[str], reached: set[Pair]
+) -> Iterator[Trace]:
+    """Short programs that each try some argument in that state for the first time."""
+    for generator in dict.fromkeys(g for theme in themes_of(topics) for g in THEMES[theme]):
+        misses = 0
+        while misses < PATIENCE:  # there are finitely many pairs, so this ends
+            builder = new_builder()
+            builder.pick(trees.add_parameter, trees.add_buffer)(builder)
+            SET_UP[state](builder)
+            start = len(builder.ops)
+            generator(builder)
+            trace, found = builder.trace(), set[Pair]()
+            for at, op in enumerate(trace.program[start:], start):
+                met = situations.states(trace.before(at), trace.program[:at], op) & {state}
+                found |= situations.pairs(op, met)
+            misses = misses + 1 if found <= reached else 0
+            if not misses:
+                reached |= found
+                yield trace

@@ -1,29 +1,28 @@
-"""Making a failing program small.
+"""Making a failing program small, and as plain as it can be.
 
-Each way to simplify a program is a switch. Hypothesis's shrinker searches for the most switches
-that can be thrown while the program still fails. Working on the finished program, and not on the
-draws behind it, keeps every handle pointing at the same object, and shrinks witnesses too.
+The edits work on the finished program, so every handle keeps its object, and witnesses shrink too.
+What the spec does not cover is dropped, so every edit gives a program.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, fields, replace
 from functools import cache
-from random import Random
+from math import prod
 from typing import Any
 
-from hypothesis import find
-from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample
-
 from nncheck.programs.format import Program, handles_in
-from nncheck.programs.settings import hypothesis_settings
 from nncheck.programs.tracing import Trace, trace_covered
 from nnspec.machine import operations as ops
+from nnspec.numbers.casts import cast_value
+from nnspec.numbers.formats import NAMED, coordinate_format
+from nnspec.numbers.words import Finite
 from nnspec.profiles import Profile
+from nnspec.tensors import word_count
 
-Edit = Callable[[list[ops.Op | None]], None]
 MAKERS = (ops.NewModule, ops.NewLinear, ops.NewTensor, ops.NewCheckpoint)
-PLAIN_TENSOR = {"dtype": "float32", "shape": (1,), "words": (0x3F800000,)}
+MOST_TRIES = 3000
+_FIRST_SHORTHANDS: tuple[Any, ...] = ("half", "double")
+_FIRST_DTYPES = ("float16", "float64", "float32", "int32")
 
 
 def length(program: Program) -> int:
@@ -31,96 +30,178 @@ def length(program: Program) -> int:
     return sum(not isinstance(op, MAKERS) for op in program)
 
 
-def shrink(profile: Profile, program: Program, fails: Callable[[Trace], bool]) -> Program:
-    @cache
-    def still_fails(candidate: Program) -> bool:
-        return bool(candidate) and fails(trace_covered(profile, candidate))
-
-    def covered(candidate: Program) -> Program:
-        return _without_unused(trace_covered(profile, candidate).program)
-
-    while True:
-        before = program
-        for edits_for in (_drops, _redirections, _simplifications):
-            program = _search(program, list(edits_for(program)), covered, still_fails)
-        if program == before:
-            return _renumbered(program)
-
-
-def _search(
+def shrink(
+    profile: Profile,
     program: Program,
-    edits: list[Edit],
-    covered: Callable[[Program], Program],
-    fails: Callable[[Program], bool],
+    fails: Callable[[Trace], bool],
+    fitted: Callable[[ops.Op], ops.Op],
 ) -> Program:
+    """Takes every edit that keeps the failure, until none does."""
+
     @cache
-    def edited(thrown: tuple[bool, ...]) -> Program:
-        draft: list[ops.Op | None] = list(program)
-        for edit, chosen in zip(edits, thrown, strict=True):
-            if chosen:
-                edit(draft)
-        return covered(tuple(filter(None, draft)))
+    def kept(candidate: Program) -> Program | None:
+        candidate = tuple(map(fitted, candidate))
+        traced = trace_covered(profile, _without_unused(candidate))
+        is_whole = traced.program[-1:] == candidate[-1:]
+        return _without_unused(traced.program) if is_whole and fails(traced) else None
 
-    # A switch is thrown at 0, which is where the shrinker heads and where a draw seldom lands.
-    switch = st.sampled_from(range(4 * len(edits) + 1))
-    switches = st.tuples(*[switch] * len(edits)).map(lambda drawn: tuple(n == 0 for n in drawn))
-    try:
-        best = find(
-            switches,
-            lambda s: fails(edited(s)),
-            settings=hypothesis_settings(100, shrink=True),
-            random=Random(0),
-        )
-    except NoSuchExample:  # the backend does not fail the same way twice
-        return program
-    return edited(best)
-
-
-def _at(index: int, **changes: Any) -> Edit:
-    def edit(draft: list[ops.Op | None]) -> None:
-        op = draft[index]
-        draft[index] = replace(op, **changes) if op and changes else None
-
-    return edit
+    seen = {program}
+    while kept.cache_info().misses < MOST_TRIES:
+        start = program
+        for edits in (_drops, _merges, _plainer_tensors, _plainer_operations, _plainer_names):
+            # After a success the next edit has moved into the place of the one that was taken.
+            at, pending = 0, list(edits(program))
+            while at < len(pending):
+                if (smaller := kept(pending[at])) is None or smaller in seen:
+                    at += 1
+                else:
+                    seen.add(program := smaller)
+                    pending = list(edits(program))
+        if program == start:
+            break
+    return _renumbered(program)
 
 
-def _drops(program: Program) -> Iterator[Edit]:
-    return (_at(index) for index, op in enumerate(program[:-1]) if not isinstance(op, MAKERS))
+def _with(program: Program, index: int, *new: ops.Op) -> Program:
+    return (*program[:index], *new, *program[index + 1 :])
 
 
-def _redirections(program: Program) -> Iterator[Edit]:
-    """Act on a child, not its parent, so that the link between them can go."""
+def _drops(program: Program) -> Iterator[Program]:
+    """Each operation; then all that name one object, or one name, which may only go together."""
+    *rest, last = program
+    for index in reversed(range(len(rest))):
+        if not isinstance(program[index], MAKERS):
+            yield _with(program, index)
+    for op in rest:
+        if isinstance(op, MAKERS) and op.into not in handles_in(last).values():
+            yield (*(one for one in rest if op.into not in handles_in(one).values()), last)
+    for name in _names(program):
+        yield (*(op for op in rest if name not in _names((op,))), last)
+
+
+def _names(program: Program) -> list[str]:
+    texts = (getattr(op, field, "") for op in program for field in ("name", "key", "path", "other"))
+    return list(
+        dict.fromkeys(p for text in texts if isinstance(text, str) for p in text.split(".") if p)
+    )
+
+
+def _renamed(program: Program, rename: Callable[[list[str]], list[str]]) -> Program:
+    def one(op: ops.Op) -> ops.Op:
+        paths = {k: v for k, v in vars(op).items() if k in ("name", "key", "path", "other")}
+        texts: Any = {
+            k: v for k, v in paths.items() if isinstance(v, str) and k not in handles_in(op)
+        }
+        return replace(op, **{k: ".".join(rename(v.split("."))) for k, v in texts.items()})
+
+    return tuple(map(one, program))
+
+
+def _merges(program: Program) -> Iterator[Program]:
+    """Make a child and its parent one module, so that the link between them can go."""
     for link, op in enumerate(program):
         if isinstance(op, ops.SetAttr | ops.Register) and str(op.value).startswith("m"):
-            yield _merge(link, str(op.value), op.module)
+            for old, new in ((op.module, str(op.value)), (str(op.value), op.module)):
+                merged = tuple(_substituted(one, {old: new}) for one in _with(program, link))
+                makers = [one for one in merged if isinstance(one, ops.NewModule)]
+                merged = (*makers, *(one for one in merged if one not in makers))
+                yield merged
+                yield _renamed(merged, lambda parts: _without_step(parts, str(op.name)))  # noqa: B023
 
 
-def _merge(link: int, child: str, parent: str) -> Edit:
-    def edit(draft: list[ops.Op | None]) -> None:
-        draft[link] = None
-        for index, op in enumerate(draft):
-            if op is not None and vars(op).get("module") == parent:
-                _at(index, module=child)(draft)
-
-    return edit
+def _without_step(parts: list[str], name: str) -> list[str]:
+    at = parts.index(name) if name in parts[:-1] else len(parts)
+    return parts[:at] + parts[at + 1 :]
 
 
-def _simplifications(program: Program) -> Iterator[Edit]:
+def _substituted(op: ops.Op, new: dict[str, str], into: bool = False) -> ops.Op:
+    given = handles_in(op).items()
+    changes: Any = {f: new[old] for f, old in given if old in new and (into or f != "into")}
+    return replace(op, **changes)
+
+
+def _plain(op: ops.NewTensor, first: int, **changes: Any) -> ops.NewTensor:
+    """Small whole numbers, which differ from those of the program's other tensors."""
+    op = replace(op, **changes)
+    format, count = coordinate_format(NAMED[op.dtype]), word_count(op.dtype, op.shape)
+    words = (cast_value(Finite.of(first + n), format, saturate=True)[0] for n in range(count))
+    return replace(op, words=tuple(word if isinstance(word, int) else 1 for word in words))
+
+
+def _plainer_tensors(program: Program) -> Iterator[Program]:
+    """All at once, since a load needs shapes that match; then one by one."""
+    made = [(at, op) for at, op in enumerate(program) if isinstance(op, ops.NewTensor)]
+    firsts = {
+        at: 1 + sum(min(prod(o.shape), 6) for _, o in made[:n]) for n, (at, _) in enumerate(made)
+    }
+    small: dict[str, Any] = {"shape": (1,)}
+    edits: list[dict[str, Any]] = [{**small, "dtype": "float32"}, {"dtype": "float32"}, small, {}]
+    for changes in edits:
+        plain = {at: _plain(op, firsts[at], **changes) for at, op in made}
+        yield tuple(plain.get(at, op) for at, op in enumerate(program))
+        yield from (_with(program, at, op) for at, op in plain.items() if op != program[at])
+    for at, op in made:
+        if op.dtype not in ("float32", "float64", "float16"):  # any other dtype may do
+            yield _with(program, at, _plain(op, firsts[at], dtype="float16"))
+        if op.words and len(set(op.words)) > 1 and word_count(op.dtype, ()) == 1:
+            yield from (
+                _with(program, at, replace(op, shape=(1,), words=(w,))) for w in op.words[:6]
+            )
+
+
+def _plainer_operations(program: Program) -> Iterator[Program]:
     for index, op in enumerate(program):
         for field in fields(op):
             value = getattr(op, field.name)
             is_needed = field.name == "device" and value != "simulated"  # the backend's own
-            if field.default not in (MISSING, value) and not is_needed:
-                yield _at(index, **{field.name: field.default})
-        if isinstance(op, ops.NewTensor) and op.words is not None:
-            if any(getattr(op, name) != value for name, value in PLAIN_TENSOR.items()):
-                yield _at(index, **PLAIN_TENSOR)
-            if op.dtype != "float32" and any(word > 1 for word in op.words):
-                yield _at(index, words=tuple(min(word, 1) for word in op.words))
-        if isinstance(op, ops.InitWeights):
-            rows = op.spec.overrides
-            for row in range(len(rows)):
-                yield _at(index, spec=replace(op.spec, overrides=rows[:row] + rows[row + 1 :]))
+            if field.name == "requires_grad":  # a parameter's own default
+                if getattr(op, "parameter", False) and not value:
+                    yield _with(program, index, replace(op, **{field.name: True}))
+            elif field.default not in (MISSING, value) and not is_needed:
+                yield _with(program, index, replace(op, **{field.name: field.default}))
+        match op:
+            case ops.InitWeights(spec=spec):
+                for row in range(len(rows := spec.overrides)):
+                    fewer = replace(spec, overrides=rows[:row] + rows[row + 1 :])
+                    yield _with(program, index, replace(op, spec=fewer))
+            case ops.Shorthand():
+                yield from (
+                    _with(program, index, replace(op, method=m))
+                    for m in _FIRST_SHORTHANDS[: _place(op.method, _FIRST_SHORTHANDS)]
+                )
+            case ops.To(dtype=str(dtype)) | ops.Type(dtype=dtype):
+                yield from (
+                    _with(program, index, replace(op, dtype=d))
+                    for d in _FIRST_DTYPES[: _place(dtype, _FIRST_DTYPES)]
+                )
+            case ops.AddHook(action=action) if action != "log":
+                yield _with(program, index, replace(op, action="log", removes=None, parent=None))
+            case ops.NewLinear():
+                weight = _plain(
+                    ops.NewTensor(f"p{9000 + index}", "float32", (1,), (), True, True), 1
+                )
+                node = ops.NewModule(op.into), weight, ops.SetAttr(op.into, "weight", weight.into)
+                yield _with(program, index, *node)
+            case ops.Register(name=str(name)):
+                assigned = _with(program, index, ops.SetAttr(op.module, name, op.value))
+                yield assigned
+                yield tuple(_as_parameter(one, op.value) for one in assigned)
+
+
+def _place(value: str, choices: tuple[str, ...]) -> int:
+    return choices.index(value) if value in choices else len(choices)
+
+
+def _as_parameter(op: ops.Op, handle: object) -> ops.Op:
+    is_it = isinstance(op, ops.NewTensor) and op.into == handle
+    return replace(op, **{"parameter": True}) if is_it else op
+
+
+def _plainer_names(program: Program) -> Iterator[Program]:
+    names = _names(program)
+    for name in filter(str.isdigit, names):
+        new = next(letter for letter in "cdefghijklmnopqrstuvwxyz" * 2 if letter not in names)
+        yield _renamed(program, lambda parts: [new if p == name else p for p in parts])  # noqa: B023
 
 
 def _without_unused(program: Program) -> Program:
@@ -134,11 +215,7 @@ def _renumbered(program: Program) -> Program:
     for op in program:
         if into := handles_in(op).get("into"):
             names[into] = f"{into[0]}{sum(name[0] == into[0] for name in names)}"
-    renamed = []
-    for op in program:
-        changes: Any = {field: names[old] for field, old in handles_in(op).items() if old in names}
-        # A hook may name a handle that never comes to exist, and must not gain one.
-        if isinstance(op, ops.AddHook) and op.removes and op.removes not in names:
-            changes["removes"] = "h999"
-        renamed.append(replace(op, **changes))
-    return tuple(renamed)
+    # A hook may name a handle that never comes to exist, and must not gain one.
+    removed = (op.removes for op in program if isinstance(op, ops.AddHook) and op.removes)
+    names = dict.fromkeys(removed, "h999") | names
+    return tuple(_substituted(op, names, into=True) for op in program)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import re2
 
+from nncheck.programs.checks import RunCase, slug_of
 from nncheck.programs.format import Program
 from nnspec.machine.heap import State
 from nnspec.machine.operations import Op
-from nnspec.machine.outcomes import Step, Unspecified
+from nnspec.machine.outcomes import Outcome, Step, Unspecified
 from nnspec.profiles import Profile
 from nnspec.stepping import step
 
@@ -18,6 +19,9 @@ class Trace(NamedTuple):
 
     program: Program
     steps: tuple[Step, ...]
+
+    def before(self, index: int) -> State:
+        return self.steps[index - 1].state if index else State()
 
 
 @lru_cache(maxsize=1024)
@@ -37,7 +41,10 @@ def re2_matcher(pattern: str, name: str) -> bool | None:
 
 
 def advance(profile: Profile, steps: list[Step], op: Op) -> Step:
-    return step(profile, steps[-1].state if steps else State(), op, re2_matcher)
+    state = steps[-1].state if steps else State()
+    if isinstance(op, RunCase):
+        return Step(state, (Outcome(),), (slug_of(profile, op),))
+    return step(profile, state, op, re2_matcher)
 
 
 def trace(profile: Profile, program: Program) -> Trace:

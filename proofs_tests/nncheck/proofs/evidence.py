@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from nncheck.digest import spec_digest
-from nncheck.reports.files import write_report
+from nncheck.output.files import write_report
 from nnspec.clauses import Clause
 
 RECORD = Path(__file__).with_name("evidence.json")

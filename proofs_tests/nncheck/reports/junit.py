@@ -5,14 +5,18 @@ from collections import Counter
 from typing import Any
 from xml.etree import ElementTree
 
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 
 Json = dict[str, Any]
-ELEMENTS = {"fail": "failure", "error": "error", "known": "skipped", "unsupported": "skipped"}
+ELEMENTS = {
+    "fail": "failure",
+    "error": "error",
+    **dict.fromkeys(("known", "differs", "unsupported"), "skipped"),
+}
 
 
 def headline(finding: Json) -> str:
-    return ": ".join(filter(None, (finding["where"], finding["wrong"])))
+    return str(finding["title"])
 
 
 def summary(clause: Json) -> str:
@@ -32,13 +36,14 @@ def explanation(clause: Json) -> str:
     parts = [
         f"{printable(headline(finding))}\n{printable(finding['detail'])}\n\n{reproduction(finding)}"
         for finding in clause.get("findings", ())
-        if finding["verdict"] != "known" or clause["verdict"] == "known"
+        if ELEMENTS[finding["verdict"]] != "skipped" or ELEMENTS[clause["verdict"]] == "skipped"
     ]
     return "\n\n".join(parts) or summary(clause)
 
 
 def junit_xml(report: Json) -> str:
-    counts = Counter(ELEMENTS.get(clause["verdict"]) for clause in report["clauses"])
+    checks = [*report["clauses"], *report["cases"]]
+    counts = Counter(ELEMENTS.get(clause["verdict"]) for clause in checks)
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,
@@ -50,13 +55,16 @@ def junit_xml(report: Json) -> str:
         skipped=str(counts["skipped"]),
     )
     properties = ElementTree.SubElement(suite, "properties")
-    for name in ("profile", "seed", "stopped"):
+    for name in ("profile", "level", "seed", "stopped"):
         if report[name] is not None:
             ElementTree.SubElement(properties, "property", name=name, value=str(report[name]))
-    for clause in report["clauses"]:
+    for clause in checks:
         topic = clause["id"].partition(".")[0]
         case = ElementTree.SubElement(
-            suite, "testcase", classname=f"nnspec.{topic}", name=clause["id"]
+            suite,
+            "testcase",
+            classname=f"nnspec.{topic if clause in report['clauses'] else 'cases'}",
+            name=clause["id"],
         )
         if tag := ELEMENTS.get(clause["verdict"]):
             ElementTree.SubElement(case, tag, message=summary(clause)).text = explanation(clause)

@@ -4,7 +4,7 @@ const panel = document.querySelector("aside");
 const rows = [...document.querySelectorAll("tr[data-clause]")];
 const SHOWS = {
   all: () => true,
-  findings: (verdicts) => verdicts.some((v) => ["fail", "error", "known"].includes(v)),
+  findings: (verdicts) => verdicts.some((v) => ["fail", "error", "known", "differs"].includes(v)),
   new: (verdicts) => verdicts.some((v) => ["fail", "error"].includes(v)),
   different: (verdicts) => new Set(verdicts).size > 1,
   unsupported: (verdicts) => verdicts.includes("unsupported"),

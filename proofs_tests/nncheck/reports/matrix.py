@@ -9,11 +9,12 @@ from importlib import resources
 
 from nncheck.explaining import ONLY_TESTED
 from nncheck.judging.findings import Verdict
+from nncheck.output.terminal import printable
+from nncheck.probes import tables
+from nncheck.programs.checks import CASE_SLUGS
 from nncheck.programs.format import Json
 from nncheck.proofs.evidence import is_current, laws_of
 from nncheck.reports.junit import headline, reproduction
-from nncheck.reports.terminal import printable
-from nncheck.surveying import tables
 from nnspec.stepping import CLAUSES, TOPICS
 
 
@@ -24,11 +25,11 @@ class Column:
 
     @cached_property
     def clauses(self) -> dict[str, Json]:
-        return {clause["id"]: clause for clause in self.report["clauses"]}
+        return {clause["id"]: clause for clause in (*self.report["clauses"], *self.report["cases"])}
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(clause["verdict"] for clause in self.report["clauses"])
+        return Counter(clause["verdict"] for clause in self.clauses.values())
 
 
 def _grouped(findings: list[Json]) -> list[tuple[Json, list[str]]]:
@@ -58,6 +59,7 @@ def matrix_page(columns: list[Column]) -> str:
     )
     checked = [clause for clause in CLAUSES if any(clause.id in c.clauses for c in columns)]
     topics = {title: [c for c in checked if c.topic == topic] for topic, title in TOPICS.items()}
+    topics["Cases"] = [case for case in CASE_SLUGS if any(case.id in c.clauses for c in columns)]
     return environment.from_string(template).render(
         columns=columns,
         topics={title: clauses for title, clauses in topics.items() if clauses},

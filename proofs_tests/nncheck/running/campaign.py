@@ -1,38 +1,42 @@
-"""A whole check: the self-check, known faults, witnesses, scenes, boundary casts, programs.
+"""A whole check: the self-check, known faults, witnesses and cases, boundary casts, programs.
 
-Batches run side by side, but their results are taken in a fixed order, so the same seed gives the
-same report with any number of jobs.
+Batches run side by side, in rounds. Their results are taken in a fixed order, and only a later
+round learns from them, so the same seed gives the same report with any number of jobs.
 """
 
 import itertools
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
 
+from nncheck.errors import CannotRun
+from nncheck.judging.blame import Harm
 from nncheck.judging.findings import Finding, Verdict
-from nncheck.judging.judge import Divergence
+from nncheck.programs.checks import CaseSlug
+from nncheck.programs.situations import STATES
 from nncheck.running import jobs
 from nncheck.running.dispatch import Setting, finding_for, introduce, run_batch
-from nncheck.running.jobs import Batch, Tally
-from nncheck.running.known import Known
-from nncheck.running.results import Results
+from nncheck.running.jobs import Batch, Tally, WriteUp
+from nncheck.running.known import Known, KnownFile, shipped_findings
+from nncheck.running.ledger import Ledger
+from nncheck.running.results import FIRST_FINDING, Results
 from nncheck.selection import selected
-from nnspec.clauses import Clause
+from nnspec.clauses import Level
 
 BOUNDARY_PARTS = 4
-DEFAULT_BATCHES = 28
+ROUNDS = (4, 8, 8, 8)  # batches of generated programs, unless there is a duration
+RAREST = 8  # how many of the clauses with the fewest cases a round's extra programs are for
 
 
 @dataclass(frozen=True)
 class Plan:
     seed: int = 0
     only: tuple[str, ...] = ()
-    batches: int = DEFAULT_BATCHES  # of generated programs, unless there is a duration
     duration: float | None = None
     jobs: int = 1
-    known: Sequence[Known] = ()
+    known: KnownFile = field(default_factory=KnownFile)
+    level: Level | None = None  # None for the backend's own
     fail_fast: bool = False
 
 
@@ -48,127 +52,153 @@ class Campaign:
         backend = starts[0].result()
         if backend.device == "cpu" and not plan.only:
             clauses = [c for c in clauses if c.topic != "device" or c.id not in backend.lacking]
-        self.results = Results(backend, plan.seed, clauses)
+        self.results = Results(backend, plan.seed, plan.level or backend.level, clauses)
+        self.results.stopped = "still running"
+        titled = [*plan.known.faults, *shipped_findings(setting.target.name)]
+        self.ledger = Ledger(self.results, self._write_up, [k for k in titled if k.title])
+        self.ledger.on_finding = self._found
+        self.unreplayed = list(plan.known.faults)
         self.avoid: frozenset[str] = frozenset()
-        self.settled: set[tuple[Clause, str, str]] = set()
         self.on_progress: Callable[[float], None] = lambda share: None
-        self.on_finding: Callable[[], None] = lambda: None
+        self.on_finding: Callable[[Finding], None] = lambda finding: None
 
     def run(self) -> Results:
         """Ctrl-C ends the run, and keeps what it has shown."""
-        self.results.stopped = "still running"
         try:
             self._self_check()
             self._replay_known()
             ids = [clause.id for clause in self.results.clauses]
-            self._run_all([jobs.Witnesses(ids), jobs.Scenes(ids)])
-            self._run_all(self._searches())
+            self._run_all([jobs.Witnesses(ids[part::2]) for part in range(2)])
+            for batches in self._rounds():
+                self._run_all(batches)
+            self._require_judged()
             self.results.stopped = None
         except _FirstFinding:
-            self.results.stopped = "stopped at the first finding"
+            self.results.stopped = FIRST_FINDING
         except KeyboardInterrupt:
             self.results.stopped = "interrupted"
         return self.results
 
-    def _searches(self) -> Iterator[Batch]:
-        plan, topics = self.plan, tuple(sorted({c.topic for c in self.results.clauses}))
-        casts = [jobs.Boundaries(plan.seed, n, BOUNDARY_PARTS) for n in range(BOUNDARY_PARTS)]
-        generated = (
-            jobs.Generated(plan.seed, n, topics if plan.only else ()) for n in itertools.count()
-        )
-        batches = itertools.chain(casts if "cast" in topics else [], generated)
-        total = plan.batches + BOUNDARY_PARTS * ("cast" in topics)
-        start, shown = time.monotonic(), 0.0
-        for count, batch in enumerate(batches):
-            share = (time.monotonic() - start) / plan.duration if plan.duration else count / total
-            # However short the time, every boundary is tried.
-            if share >= 1 and isinstance(batch, jobs.Generated):
-                return
-            self.on_progress(min(share, 1) - shown)
-            shown = min(share, 1)
-            yield batch
+    def known_entries(self) -> list[Known]:
+        """An entry stays unless the run showed that it no longer holds."""
+        return [*self.ledger.entries(), *self.unreplayed]
 
-    def _run_all(self, batches: Iterable[Batch]) -> None:
-        running: deque[tuple[Batch, Future[tuple[Tally, frozenset[str]]]]] = deque()
-        for batch in batches:
-            running.append(
-                (batch, self.executor.submit(run_batch, self.setting, batch, self.avoid))
+    def judged(self) -> set[str]:
+        results = self.results
+        asked = {clause.id for clause in results.clauses}
+        runnable = asked - results.backend.lacking.keys()
+        return runnable | (self.plan.known.judged - asked)
+
+    def _rounds(self) -> Iterator[list[Batch]]:
+        plan, results = self.plan, self.results
+        rules = [clause for clause in results.clauses if not isinstance(clause, CaseSlug)]
+        able = [
+            c
+            for c in selected(())
+            if c.id not in results.backend.lacking and not isinstance(c, CaseSlug)
+        ]
+        others = tuple(sorted({clause.topic for clause in able}))
+        topics = tuple(sorted({clause.topic for clause in rules} & set(others)))
+        start, numbers = time.monotonic(), itertools.count()
+        if "cast" in topics:  # however short the time, every boundary is tried
+            yield [jobs.Boundaries(plan.seed, n, BOUNDARY_PARTS) for n in range(BOUNDARY_PARTS)]
+        sizes = itertools.repeat(2 * plan.jobs) if plan.duration else iter(ROUNDS)
+        done = 0.0
+        for count, size in enumerate(sizes if topics else (), 1):
+            share = (
+                (time.monotonic() - start) / plan.duration
+                if plan.duration
+                else count / (len(ROUNDS) + 1)
             )
-            if len(running) > self.plan.jobs:
-                self._take(*running.popleft())
-        while running:
-            self._take(*running.popleft())
+            self.on_progress(min(share, 1) - done)
+            if (done := share) >= 1:
+                return
+            # A quarter of each later round goes to the topics of the clauses with the fewest cases.
+            open_ones = [c for c in rules if c in able and not results.findings_of(c)]
+            rarest = sorted(open_ones, key=results.coverage.cases.__getitem__)[:RAREST]
+            needy = tuple(sorted({clause.topic for clause in rarest})) if count > 1 else topics
+            found = self.ledger.signatures
+            firsts = itertools.islice(
+                itertools.cycle((topics, topics, topics, needy or topics)), size
+            )
+            yield [
+                jobs.Generated(plan.seed, next(numbers), first, others, found) for first in firsts
+            ]
+            if count == len(ROUNDS) - 1:
+                reached, found = frozenset(results.coverage.pairs), self.ledger.signatures
+                yield [jobs.Steered(plan.seed, state, topics, reached, found) for state in STATES]
 
-    def _count(self, future: Future[tuple[Tally, frozenset[str]]]) -> Tally:
-        tally, avoid = future.result()
+    def _run_all(self, batches: Sequence[Batch]) -> None:
+        futures = [self.executor.submit(run_batch, self.setting, b, self.avoid) for b in batches]
+        for batch, future in zip(batches, futures, strict=True):
+            tally = self._counted(*future.result())
+            if batch.origin == "generated":
+                self.results.generated += tally.coverage.cases
+            wanted = set(self.results.clauses)
+            for divergence in tally.divergences:
+                is_in_the_way = divergence.stops or batch.origin == "witness"
+                if is_in_the_way or not wanted.isdisjoint(divergence.fired):
+                    self.ledger.take(divergence, batch.origin)
+
+    def _counted(self, tally: Tally, avoid: frozenset[str]) -> Tally:
         self.avoid |= avoid
-        self.results.cases += tally.cases
-        self.results.stopped_at |= tally.stopped_at
+        self.results.coverage.add(tally.coverage)
+        self.results.witnessed |= tally.witnessed
         self.results.programs += tally.programs
-        self.results.steps += tally.steps
         return tally
 
     def _run_one(self, batch: Batch) -> Tally:
-        return self._count(self.executor.submit(run_batch, self.setting, batch, self.avoid))
+        return self._counted(
+            *self.executor.submit(run_batch, self.setting, batch, self.avoid).result()
+        )
 
-    def _take(self, batch: Batch, future: Future[tuple[Tally, frozenset[str]]]) -> None:
-        tally = self._count(future)
-        if isinstance(batch, jobs.Generated | jobs.Scenes):
-            self.results.generated += tally.cases
-        for divergence in tally.divergences:
-            key = divergence.clause, divergence.wrong, divergence.where
-            is_wanted = not {divergence.clause, *divergence.fired}.isdisjoint(self.results.clauses)
-            self.results.met_in.setdefault(key, set()).add(batch.origin)
-            if is_wanted and key not in self.settled and not self._is_found(divergence):
-                finding = self._write_up(divergence, batch.origin, shrinks=True)
-                if not self._add(finding):  # so do not shrink its like again
-                    self.settled.add(key)
+    def _write_up(self, job: WriteUp) -> Finding:
+        return self.executor.submit(finding_for, self.setting, job).result()
 
-    def _is_found(self, divergence: Divergence) -> bool:
-        return any(finding.covers(divergence) for finding in self.results.findings)
-
-    def _write_up(self, divergence: Divergence, origin: str, shrinks: bool = False) -> Finding:
-        finding = self.executor.submit(finding_for, self.setting, divergence, shrinks).result()
-        return replace(finding, origin=origin)
-
-    def _add(self, finding: Finding) -> bool:
-        key = finding.clause, finding.wrong, finding.where
-        if any(key == (f.clause, f.wrong, f.where) for f in self.results.findings):
-            return False
-        if finding.clause not in self.results.clauses:
-            if self.plan.only and finding.origin != "self-check":
-                return False
-            self.results.clauses.append(finding.clause)
-        self.results.findings.append(finding)
-        self.on_finding()
-        if self.plan.fail_fast and finding.verdict is not Verdict.KNOWN:
-            raise _FirstFinding
-        return True
+    def _found(self, finding: Finding) -> None:
+        results = self.results
+        # No verdict can be trusted after a failed self-check, so it is reported under any `--only`.
+        if finding.clause not in results.clauses and (
+            not self.plan.only or finding.origin == "self-check"
+        ):
+            results.clauses.append(finding.clause)
+        if finding.clause in results.clauses:
+            self.on_finding(finding)
+            if self.plan.fail_fast and finding.verdict in (Verdict.FAIL, Verdict.ERROR):
+                raise _FirstFinding
 
     def _self_check(self) -> None:
         """A dtype whose words do not come back unchanged is an error, and is not used again."""
-        batch = jobs.BitsInBitsOut()
-        for divergence in self._run_one(batch).divergences:
+        for divergence in self._run_one(jobs.BitsInBitsOut()).divergences:
             op = vars(divergence.program[-1])
             self.avoid |= {dtype := op.get("dtype") or op["source"]}
-            finding = self._write_up(divergence, batch.origin)
-            wrong = f"bits in, bits out: {finding.wrong}"
-            self._add(replace(finding, verdict=Verdict.ERROR, wrong=wrong, where=dtype))
+            finding = self._write_up(WriteUp(divergence, shrinks=False))
+            wrong = f"bits in, bits out: {divergence.wrong}"
+            finding.divergence = replace(divergence, wrong=wrong, where=dtype, difference=None)
+            finding.verdict, finding.title, finding.harm = (
+                Verdict.ERROR,
+                f"{dtype}: {wrong}",
+                Harm.BROKEN,
+            )
+            self.ledger.add(finding, "self-check")
 
     def _replay_known(self) -> None:
-        for known in self.plan.known:
-            if known.clause not in self.results.clauses:
-                continue
-            entry = Finding(
-                Verdict.KNOWN, known.clause, known.wrong, known.where, "", known.program, None
-            )
-            divergences = self._run_one(jobs.Replay(known.program)).divergences
-            for divergence in divergences:
-                finding = self._write_up(divergence, "known")
-                is_same = entry.covers(divergence) and known.got in ("", finding.got)
-                if finding.verdict is Verdict.FAIL and is_same:
-                    finding = replace(finding, verdict=Verdict.KNOWN, clause=known.clause)
-                self._add(finding)
-            if not divergences:
-                wrong = f"a known fault has gone ({known.wrong}): take it out of the file"
-                self._add(replace(entry, verdict=Verdict.FAIL, wrong=wrong, origin="gone"))
+        """Every entry, also under `--only`: a fault of another topic may stand in the way."""
+        others = []
+        for entry in self.plan.known.faults:
+            try:
+                divergences = self._run_one(jobs.Replay(entry.program)).divergences
+            except CannotRun:  # it has lost what the program needs, which `_require_judged` tells
+                divergences = []
+            self.unreplayed.remove(entry)
+            others += self.ledger.replayed(entry, divergences)
+        for divergence in others:
+            self.ledger.take(divergence, "known")
+
+    def _require_judged(self) -> None:
+        for clause in self.results.clauses:
+            if clause.id in self.plan.known.judged and (
+                lost := self.results.backend.lacking.get(clause.id)
+            ):
+                title = f"The backend has lost {lost}"
+                self.ledger.gone(clause, title, "the known-fault file says that this was judged")

@@ -3,7 +3,8 @@
 These are plain functions of picklable arguments, so any `concurrent.futures.Executor` can run them.
 """
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,15 +12,22 @@ from weakref import WeakKeyDictionary
 from nncheck.backends import Target
 from nncheck.backends.base import Backend
 from nncheck.errors import CannotRun
+from nncheck.judging.differences import Divergence
 from nncheck.judging.findings import Finding
-from nncheck.judging.judge import Divergence, Judge
+from nncheck.judging.judge import Judge
 from nncheck.processes import heartbeat
 from nncheck.processes.pool import THIS_RUN, worker_for
-from nncheck.processes.pool import local_executor as local_executor
-from nncheck.processes.worker import STARTUP_SECONDS, Worker
-from nncheck.processes.worker import Crash as Crash
+from nncheck.processes.worker import STARTUP_SECONDS, Crash, Worker
 from nncheck.programs.format import name_of
-from nncheck.running.jobs import Batch, Introduce, Introduction, Tally, WriteUp, crashed
+from nncheck.running.jobs import (
+    Batch,
+    CrashScript,
+    Introduce,
+    Introduction,
+    Tally,
+    WriteUp,
+    crashed,
+)
 from nnspec.profiles import Profile
 
 
@@ -93,9 +101,23 @@ def run_batch(
             return tally, avoid
 
 
-def finding_for(setting: Setting, divergence: Divergence, shrinks: bool) -> Finding:
-    try:
-        finding: Finding = ask(setting, WriteUp(divergence, shrinks))
-    except Crash:  # a smaller program crashed the backend, so keep this one whole
-        finding = ask(setting, WriteUp(divergence, shrinks=False))
+def finding_for(setting: Setting, job: WriteUp) -> Finding:
+    """A smaller program, or a script, may crash the backend. Then the finding does without."""
+    for attempt in (job, replace(job, shrinks=False)):
+        with suppress(Crash):
+            finding: Finding = ask(setting, attempt)
+            break
+    else:
+        finding = ask(setting, replace(job, shrinks=False, has_script=False))
+    if job.divergence.wrong.startswith("crashes"):
+        finding.repro = _crashing_script(setting, job.divergence)
     return finding
+
+
+def _crashing_script(setting: Setting, divergence: Divergence) -> str | None:
+    if text := ask(setting, CrashScript(divergence)):
+        try:
+            ask(setting, CrashScript(divergence, text))
+        except Crash:
+            return str(text)
+    return None

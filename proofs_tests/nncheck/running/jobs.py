@@ -1,107 +1,120 @@
-"""The pieces of work that a run is made of. Each runs in a sandbox, beside the backend."""
+"""The pieces of work that a run is made of. Each runs in a worker, beside the backend."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from copy import copy
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
+from random import Random
 
-from nncheck.backends.capabilities import needs
+from nncheck.backends.driver import DriverBackend
 from nncheck.errors import CannotRun
-from nncheck.judging.findings import Finding, write_up
-from nncheck.judging.judge import Divergence, Judge, broken
+from nncheck.judging.differences import Divergence
+from nncheck.judging.findings import Finding, Signature, write_up
+from nncheck.judging.judge import Coverage, Judge, broken
 from nncheck.numbers.boundaries import boundary_words
+from nncheck.programs import generation
+from nncheck.programs.building import Builder, Trigger
+from nncheck.programs.checks import CHECKS, forms_of
 from nncheck.programs.format import Program
-from nncheck.programs.generation import every_scene, programs
-from nncheck.programs.scalar_phrases import boundary_casts, extreme_casts
+from nncheck.programs.generators.scalars import boundary_casts, extreme_casts
 from nncheck.programs.shrinking import shrink
 from nncheck.programs.tracing import Trace, trace, trace_covered
 from nncheck.programs.witnesses import witness
-from nnspec.clauses import REGISTRY, Aspect, Clause
+from nncheck.scripts.writing import forms, run_script, verified_script
+from nnspec.clauses import Aspect, Clause, Level
 from nnspec.machine.operations import Cast, NewTensor
 from nnspec.machine.outcomes import Unspecified
 from nnspec.numbers.formats import NAMED
 from nnspec.profiles import Profile
 from nnspec.tensors import TENSOR_DTYPES, fits, word_count
 
+MOST_ALIKE = 3  # divergences of one clause and code that a batch hands back
+
 
 @dataclass(frozen=True)
 class Introduction:
     description: str
     profile: Profile
+    level: Level
     device: str
     unseen: Aspect
-    lacking: frozenset[str]  # the clauses whose witness the backend cannot run
+    lacking: Mapping[
+        str, str
+    ]  # for each clause whose witness the backend cannot run, what it lacks
+    unjudged: Mapping[str, str]
 
 
 class Introduce:
     def run(self, judge: Judge) -> Introduction:
-        backend = judge.backend
-        lacking = frozenset(id for id in REGISTRY if _witness(judge, id) is None)
-        lacking |= backend.unjudged | backend.without
-        return Introduction(
-            backend.describe(), judge.profile, backend.device, backend.unseen, lacking
-        )
+        backend, found = judge.backend, {id: directed(judge, id) for id in CHECKS}
+        lacking = {id: reason for id, (traces, reason) in found.items() if not traces}
+        about = backend.describe(), judge.profile, backend.level, backend.device, backend.unseen
+        return Introduction(*about, lacking, backend.unjudged)
 
 
-def _witness(judge: Judge, clause_id: str) -> Trace | None:
-    """None also if the profile, or the form in which the backend is asked, has no such case."""
-    simulates = clause_id.startswith("device.") and judge.backend.supports("simulated")
-    traced = runnable(judge, witness(clause_id, "simulated" if simulates else judge.backend.device))
-    fires = traced and any(REGISTRY[clause_id] in step.fired for step in traced.steps)
-    return traced if fires else None
+def directed(judge: Judge, id: str) -> tuple[list[Trace], str]:
+    """A clause's witness, or each form of a case; and if the backend can run none, why not."""
+    simulates = id.startswith("device.") and judge.backend.supports("simulated")
+    device = "simulated" if simulates else judge.backend.device
+    programs: list[Program] = [(form,) for form in forms_of(id)]
+    programs = programs or [witness(id, device)]
+    tried = [fitted(judge, program) for program in programs]
+    traces = [
+        t for t in tried if isinstance(t, Trace) and any(CHECKS[id] in s.fired for s in t.steps)
+    ]
+    return traces, tried[0] if isinstance(tried[0], str) else "a profile that has such a case"
 
 
-def runnable(judge: Judge, program: Program) -> Trace | None:
-    """The program as the backend would be asked for it, if it can run all of that."""
-    backend = judge.backend
+def fitted(judge: Judge, program: Program) -> Trace | str:
+    """The program as the backend would be asked for it, or what it lacks for that."""
     try:
-        traced = trace(judge.profile, tuple(map(backend.phrased, program)))
-    except Unspecified:  # such as a dtype that the device lacks
-        return None
-    return traced if backend.first_uncovered(*traced) is None else None
+        traced = trace(judge.profile, tuple(map(judge.backend.fitted, program)))
+    except Unspecified as reason:  # such as a dtype that the device lacks
+        return f"a profile and device that the spec covers here ({str(reason).partition(': ')[2]})"
+    return judge.backend.lacks_for(traced) or traced
 
 
 @dataclass
 class Tally:
-    cases: Counter[Clause] = field(default_factory=Counter)
+    coverage: Coverage
     programs: int = 0
-    steps: int = 0
     divergences: list[Divergence] = field(default_factory=list)
-    stopped_at: dict[Clause, Divergence] = field(default_factory=dict)  # for a clause's witness
+    # For each clause whose witness was run: what kept it from showing the clause, or None.
+    witnessed: dict[Clause, Divergence | None] = field(default_factory=dict)
 
 
 class Batch(ABC):
     """Programs to run. `origin` says how a finding among them came about."""
 
     origin: str
+    found: Sequence[Signature] = ()  # what the run has met already
 
     @abstractmethod
     def traces(self, judge: Judge) -> Iterable[Trace]: ...
 
-    def key(self, divergence: Divergence) -> object:
-        """Of the divergences with one key, only the shortest is kept."""
-        return divergence.clause, divergence.wrong, divergence.where
+    def triggers(self) -> list[Trigger]:
+        return [Trigger(one.clause, one.trigger) for one in self.found if one.stops]
 
     def run(self, judge: Judge) -> Tally:
-        found: dict[object, Divergence] = {}
-        count = 0
+        """Of the divergences that are alike, those that need the least are kept."""
+        alike: defaultdict[tuple[object, ...], list[Divergence]] = defaultdict(list)
+        tally = Tally(judge.coverage)
         for traced in self.traces(judge):
-            count += 1
+            tally.programs += 1
             for new in judge.run(traced):
-                key = self.key(new)
-                if key not in found or len(new.program) < len(found[key].program):
-                    found[key] = new
-        return Tally(judge.cases, count, judge.steps, list(found.values()))
+                is_met = any(one.explains(new) for one in self.found)
+                alike[new.clause, new.code, new.where, is_met].append(new)
+        for (*_, was_met), group in alike.items():
+            group.sort(key=lambda one: (len(one.tags), len(one.program)))
+            tally.divergences += group[: 1 if was_met or group[0].where else MOST_ALIKE]
+        return tally
 
 
 class BitsInBitsOut(Batch):
-    """No verdict can be trusted unless the adapter passes every word through unchanged."""
+    """No verdict can be trusted unless the driver passes every word through unchanged."""
 
     origin = "self-check"
-
-    def key(self, divergence: Divergence) -> object:
-        return divergence.program
 
     def traces(self, judge: Judge) -> Iterator[Trace]:
         device = judge.backend.device
@@ -117,37 +130,34 @@ class BitsInBitsOut(Batch):
             for op in list(filter(judge.backend.can, ways))[:1]:
                 yield trace(judge.profile, (op,))
 
+    def run(self, judge: Judge) -> Tally:
+        traces = list(self.traces(judge))
+        return Tally(judge.coverage, len(traces), [d for t in traces for d in judge.run(t)[:1]])
+
 
 @dataclass
 class Witnesses(Batch):
-    clause_ids: list[str]
+    """The witness of each of these clauses, and every form of each of these cases."""
+
+    ids: list[str]
     origin = "witness"
 
     def traces(self, judge: Judge) -> Iterator[Trace]:
-        return filter(None, (_witness(judge, id) for id in self.clause_ids))
+        return (traced for id in self.ids for traced in directed(judge, id)[0])
 
     def run(self, judge: Judge) -> Tally:
-        tally = super().run(judge)
-        for id in self.clause_ids:
-            if not tally.cases[REGISTRY[id]] and (traced := _witness(judge, id)):
-                again = copy(judge)  # so that nothing is counted twice
-                again.cases = Counter()
-                for found in again.run(traced):
-                    tally.stopped_at[REGISTRY[id]] = found
+        tally = Tally(judge.coverage)
+        for id in self.ids:
+            for traced in directed(judge, id)[0]:
+                tally.programs += 1
+                before = judge.coverage.cases[CHECKS[id]]
+                tally.divergences += (found := judge.run(traced))
+                is_whole = judge.compared == len(traced.program) and not any(d.stops for d in found)
+                if is_whole and judge.coverage.cases[CHECKS[id]] > before:
+                    tally.witnessed[CHECKS[id]] = None
+                elif found:
+                    tally.witnessed[CHECKS[id]] = found[-1]
         return tally
-
-
-@dataclass
-class Scenes(Batch):
-    """Every form of every scene that fires one of these clauses."""
-
-    clause_ids: list[str]
-    origin = "scene"
-
-    def traces(self, judge: Judge) -> Iterator[Trace]:
-        for traced in filter(None, (runnable(judge, (op,)) for op in every_scene())):
-            if any(clause.id in self.clause_ids for clause in traced.steps[0].fired):
-                yield traced
 
 
 @dataclass
@@ -167,13 +177,38 @@ class Boundaries(Batch):
 class Generated(Batch):
     seed: int
     number: int
-    topics: tuple[str, ...]
+    first: tuple[str, ...] = ()  # each program is about one of these topics,
+    others: tuple[str, ...] = ()  # and mixes in some of these
+    found: Sequence[Signature] = ()
     size: int = 100
     origin = "generated"
 
-    def traces(self, judge: Judge) -> list[Trace]:
-        key = f"{self.seed}/{self.number}"
-        return programs(judge.profile, judge.backend, key, self.size, self.topics)
+    def traces(self, judge: Judge) -> Iterator[Trace]:
+        key, topics = f"{self.seed}/{self.number}", (self.first, self.others)
+        return generation.programs(
+            judge.profile, judge.backend, key, self.size, *topics, self.triggers()
+        )
+
+
+@dataclass
+class Steered(Batch):
+    """Programs for the arguments that the run has not yet tried in one state."""
+
+    seed: int
+    state: str
+    topics: tuple[str, ...]
+    reached: frozenset[generation.Pair]
+    found: Sequence[Signature] = ()
+    origin = "generated"
+
+    def traces(self, judge: Judge) -> Iterator[Trace]:
+        numbers, triggers = count(), self.triggers()
+
+        def new_builder() -> Builder:
+            dice = Random(f"{self.seed}/{self.state} {next(numbers)}")
+            return Builder(judge.profile, judge.backend, dice, triggers)
+
+        return generation.steered(new_builder, self.state, self.topics, set(self.reached))
 
 
 @dataclass
@@ -182,39 +217,64 @@ class Replay(Batch):
     origin = "replay"
 
     def traces(self, judge: Judge) -> list[Trace]:
-        if lacking := set().union(*map(needs, self.program)) - judge.backend.capabilities:
-            raise CannotRun(
-                f"the program needs what the backend lacks: {', '.join(sorted(lacking))}"
-            )
         try:
-            traced = trace(judge.profile, tuple(map(judge.backend.phrased, self.program)))
+            traced = trace(judge.profile, tuple(map(judge.backend.fitted, self.program)))
         except Unspecified as reason:
             raise CannotRun(str(reason)) from None
-        if (at := judge.backend.first_uncovered(*traced)) is not None:
-            raise CannotRun(f"the backend has no notion of what operation {at + 1} asks for")
+        if lacking := judge.backend.lacks_for(traced):
+            raise CannotRun(f"the program needs what the backend lacks: {lacking}")
         return [traced]
 
 
 @dataclass
 class WriteUp:
     divergence: Divergence
-    shrinks: bool
+    shrinks: bool = True
+    keeps_clause: bool = False  # otherwise the blame may move as the rest of the program goes
+    has_script: bool = True
 
     def run(self, judge: Judge) -> Finding:
         best = first = self.divergence
 
         def again(traced: Trace) -> Divergence | None:
-            """The same wrong result of the same operation. The blame may move as the rest goes."""
+            """The same wrong result of the same operation."""
+            if judge.backend.lacks_for(traced):
+                return None
             for found in judge.run(traced):
-                alike = (found.wrong, found.where) == (first.wrong, first.where)
-                if alike and type(found.program[-1]) is type(first.program[-1]):
+                is_alike = found.code == first.code and len(found.program) == len(traced.program)
+                is_alike &= getattr(found.difference, "check", None) == getattr(
+                    first.difference, "check", None
+                )
+                if is_alike and (found.clause is first.clause or not self.keeps_clause):
                     return found
             return None
 
         if self.shrinks and first.difference is not None and not first.where:
-            small = shrink(judge.profile, first.program, lambda traced: again(traced) is not None)
+            small = shrink(
+                judge.profile,
+                first.program,
+                lambda traced: again(traced) is not None,
+                judge.backend.fitted,
+            )
             best = again(trace_covered(judge.profile, small)) or first
-        return write_up(judge, best)
+        finding = write_up(judge, best)
+        finding.repro = verified_script(judge, best) if self.has_script else None
+        return finding
+
+
+@dataclass
+class CrashScript:
+    """Writes the script of a program that crashed the backend or, given that, runs it."""
+
+    divergence: Divergence
+    text: str = ""
+
+    def run(self, judge: Judge) -> object:
+        if not isinstance(judge.backend, DriverBackend):
+            return None
+        if self.text:
+            return run_script(judge, judge.backend, self.divergence, self.text)
+        return next(forms(judge, judge.backend, self.divergence))
 
 
 def crashed(profile: Profile, program: Program, cause: str) -> Divergence:

@@ -8,7 +8,7 @@ from typing import Any
 from nncheck.backends.protocol import with_words
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs.format import Json, Program, op_to_json
-from nncheck.programs.scalar_phrases import FLOATS, boundary_casts
+from nncheck.programs.generators.scalars import FLOATS, boundary_casts
 from nncheck.programs.tracing import trace_covered
 from nncheck.programs.witnesses import witness
 from nnspec.machine import operations as ops

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from nncheck.errors import CannotRun
+from nncheck.output.files import write_text
 from nncheck.programs.format import read_json
-from nncheck.reports.files import write_text
 from nncheck.vectors import cases
 from nncheck.vectors.schema import FORMAT, VERSION, schema
 from nnspec.profiles import Profile

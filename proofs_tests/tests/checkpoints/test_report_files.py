@@ -14,7 +14,7 @@ import typer
 
 from nncheck import cli
 from nncheck.errors import CannotRun
-from nncheck.reports.files import require_replaceable, write_report
+from nncheck.output.files import require_replaceable, write_report
 
 RELEASED = sorted(Path(__file__).with_name("reports-0.1.0").iterdir())
 NNSPEC = [sys.executable, "-c", "from nncheck.cli import main; main()"]

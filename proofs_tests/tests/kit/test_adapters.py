@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from nncheck.backends import capabilities, load_backend
 from nncheck.backends.adapter import Adapter
 from nncheck.backends.shipped import Numpy
+
+from nncheck.backends import capabilities, load_backend
 from nncheck.errors import CannotRun
 from nncheck.judging.judge import Judge
 from nncheck.programs.tracing import trace

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from nncheck.probes.choices import program_for
 from nncheck.programs.tracing import trace
-from nncheck.surveying.choices import program_for
 from nnspec.profiles import CHOICES, PROFILES
 
 

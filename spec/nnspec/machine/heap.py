@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, NewType
 
+from nnspec.fixtures import CLASSES, Class
 from nnspec.machine.operations import AddHook, Shape
 from nnspec.numbers.words import Word
 
@@ -47,12 +48,8 @@ class Module(NamedTuple):
     compiled: bool = False
 
     @property
-    def is_node(self) -> bool:
-        return not self.kind.endswith("Linear")
-
-    @property
-    def version(self) -> int:
-        return 2 if self.kind == "Migrating" else 1
+    def cls(self) -> Class:
+        return CLASSES[self.kind]
 
     def home_of(self, name: str) -> Home | None:
         for home, names in self.homes.items():

@@ -7,6 +7,8 @@ backend's own default is under test. `into` names the handle that receives the r
 from dataclasses import dataclass
 from typing import Annotated, Literal, dataclass_transform
 
+from nnspec.fixtures import Action, HookKind, NodeKind
+
 Handle = Annotated[str, "handle"]
 Operand = Handle | int | None  # an object, a plain Python value, or None
 Bits = Annotated[int, "word"]  # a scalar's bit pattern
@@ -28,16 +30,10 @@ class Op(_Record):
 
 
 class NewModule(Op):
-    """A module of the test vocabulary.
-
-    A `Node` calls each `Node` child in turn and multiplies by `gain`. A `Stateful` node has extra
-    state. A `Migrating` node has version 2, and renames the key `b` of older checkpoints to `a`.
-    A `Patched` node renames that key in any checkpoint, by a method that is set on the instance.
-    An `Overriding` node logs each call of its `train` and `state_dict`, and prints within `<>`.
-    """
+    """A module of one of the classes in `nnspec.fixtures`."""
 
     into: Handle
-    kind: Literal["Node", "Stateful", "Migrating", "Patched", "Overriding"] = "Node"
+    kind: NodeKind = "Node"
     extra: int = 0
     extra_repr: str = ""
 
@@ -88,15 +84,10 @@ class DelAttr(Op):
     name: str
 
 
-class TryName(Op):
-    """On a new module, assign a parameter or a child under an awkward name.
+class RerunInit(Op):
+    """Call `Module.__init__` on a module that has been in use."""
 
-    The result is whether the module is still sound: it refused, or it reads the value back and
-    loads its own `state_dict`.
-    """
-
-    name: str
-    child: bool = False
+    module: Handle
 
 
 class Register(Op):
@@ -191,12 +182,6 @@ class ThroughFile(Op):
 
     checkpoint: Handle
     into: Handle
-
-
-class SaveTwice(Op):
-    """Save a checkpoint to two files, and say whether they hold the same bytes."""
-
-    checkpoint: Handle
 
 
 # Casts and moves
@@ -323,33 +308,6 @@ class Add(Op):
 
 # Calls and hooks
 
-HookKind = Literal[
-    "forward_pre",
-    "forward",
-    "full_backward_pre",
-    "full_backward",
-    "backward",
-    "load_state_dict_pre",
-    "load_state_dict_post",
-]
-Action = Literal[
-    "log",
-    "replace",
-    "repack",  # replace, by a tuple of one argument
-    "garble",  # answer with three values in place of `(args, kwargs)`
-    "raise",
-    "remove",
-    "add",
-    "rename",
-    "missing",
-    "unexpected",
-    "error",
-    "scrawl",
-    "renew",  # put a new float32 parameter of zeros under `a`, in the shape of its entry
-    "prune",  # assign None to the name `b` of the module `parent`
-    "loop",  # make the module its own child, `loop`
-]
-
 
 class AddHook(Op):
     """`register_<kind>_hook`, with a hook that logs what it sees and then does its action."""
@@ -391,6 +349,12 @@ class CallLinear(Op):
     inputs: int
 
 
+class LayerSizes(Op):
+    """The `in_features` and `out_features` of a layer that was made lazy."""
+
+    module: Handle
+
+
 class HasUninitialized(Op):
     module: Handle
 
@@ -399,6 +363,12 @@ class Copy(Op):
     module: Handle
     into: Handle
     method: Literal["deepcopy", "pickle"] = "deepcopy"
+
+
+class CopyShallow(Op):
+    """`copy.copy`. The result is whether the copy is the module, and what its members are."""
+
+    module: Handle
 
 
 class Repr(Op):
@@ -418,6 +388,7 @@ class InitSpec(_Record):
     reinit_materialized: bool = False
     overrides: tuple[tuple[str, "InitSpec"], ...] = ()
     whole: int | None = None  # the constant as a Python int, in place of `value`
+    bare: bool = False  # only `kind` is given, so the numbers are the framework's defaults
 
 
 class InitWeights(Op):
@@ -436,23 +407,6 @@ class Cast(Op):
     rounding: Literal["nearest-even", "nearest-away", "toward-zero", "up", "down"] | None = None
     saturate: bool | None = None
     device: str = "cpu"
-
-
-class CastMatrix(Op):
-    """`cast` on a matrix that has the words in each of its rows, perhaps into a given array.
-
-    A swapped array has the other byte order, and a subclass is one of numpy's array. An overlapping
-    `out` starts one element after the input. The result is the distinct rows, as hex words; whether
-    `out` was returned; and whether the input kept its bits.
-    """
-
-    source: Dtype
-    target: Dtype
-    words: tuple[Bits, ...]
-    rows: int = 1
-    layout: Literal["plain", "strided", "swapped", "subclass"] = "plain"
-    out: Literal["plain", "strided", "swapped", "overlapping"] | None = None
-    named: bool = False  # also pass the input's dtype as `source`
 
 
 class Scalar(_Record):

@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 class Step(NamedTuple):
     state: State
     outcomes: tuple[Outcome, ...]  # any one of them is right
-    fired: tuple[Clause, ...]  # from the general to the particular
+    fired: tuple[Clause, ...]  # in the order in which the rule came to them
     casts: tuple[Cast, ...] = ()  # the scalar casts that the step relied on
 
 

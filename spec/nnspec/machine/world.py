@@ -67,10 +67,6 @@ class World:
         if when:
             self.fired.append(clause)
 
-    def stress(self, *clauses: Clause) -> None:
-        """Move those that have fired to the end, where the most particular clauses stand."""
-        self.fired += [clause for clause in clauses if clause in self.fired]
-
     def refusal(self, clause: Clause, *kinds: str, keep: bool = False) -> Refusal:
         self.fire(clause)
         return Refusal(kinds or ANY_REFUSAL, keep)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Ref, Tensor, Value, Words
-from nnspec.machine.scenes import LoadOverBuffer
-from nnspec.machine.world import World, require, rule
+from nnspec.machine.world import World, require
 from nnspec.module.tree import (
     TENSOR_HOMES,
     modules_below,
@@ -14,7 +13,9 @@ from nnspec.module.tree import (
     substitute,
     tensors_in,
 )
-from nnspec.tensors import HAS_NO_VALUES, converted, is_inexact
+from nnspec.numbers.formats import NAMED, IntFormat, coordinate_format
+from nnspec.numbers.words import Finite, decode
+from nnspec.tensors import HAS_NO_VALUES, converted, is_complex, is_inexact
 
 OBJECT = Aspect.IDENTITY | Aspect.SHARING
 
@@ -23,6 +24,7 @@ COPIES = clause(
     Source.LAW,
     "A load gives each slot every bit of the value under its key.",
     Aspect.VALUES,
+    law=2,
 )
 IN_PLACE = clause(
     "load.in-place",
@@ -36,6 +38,7 @@ KEEPS_DTYPE = clause(
     Source.LUCID,
     "A plain load casts the value to the slot's dtype.",
     Aspect.TYPE | Aspect.VALUES,
+    law=2,
 )
 ACROSS_DEVICES = clause(
     "device.load-across",
@@ -49,6 +52,7 @@ FROM_THE_START = clause(
     "A slot gets the value that the checkpoint held when the call began, even if the checkpoint "
     "shares storage with the module.",
     Aspect.VALUES | Aspect.OUTCOME,
+    law=2,
 )
 ASSIGNS = clause(
     "load.assign",
@@ -70,18 +74,21 @@ ASSIGN_SPARES_CALLER = clause(
     "Assigning a Parameter whose `requires_grad` differs from the slot's does not change the "
     "caller's Parameter.",
     Aspect.IDENTITY,
+    law=3,
 )
 KEEPS_TIES = clause(
     "load.keeps-ties",
     Source.LAW,
     "Slots that were one object stay one through a load with `assign=True`: the one given last.",
     OBJECT | Aspect.VALUES | Aspect.TYPE | Aspect.GRADIENT,
+    law=7,
 )
 WRONG_SHAPE = clause(
     "load.wrong-shape",
     Source.LUCID,
     "A value of another shape is a RuntimeError, strict or not, copied or assigned.",
     Aspect.OUTCOME,
+    law=4,
 )
 ONE_ELEMENT = clause(
     "load.one-element-into-scalar",
@@ -93,6 +100,13 @@ NOT_A_TENSOR = clause(
     "load.not-a-tensor",
     Source.PYTORCH,
     "A value that is no tensor is a RuntimeError.",
+    Aspect.OUTCOME,
+)
+LOSES_VALUE = clause(
+    "load.lossy-cast",
+    Source.DECISION,
+    "A plain load that would drop a fraction, wrap an integer or drop an imaginary part is a "
+    "RuntimeError, or casts by profile. Rounding into a float format is no such loss.",
     Aspect.OUTCOME,
 )
 BINDS_STORAGE = clause(
@@ -115,6 +129,7 @@ STAYS_LAZY = clause(
     "lazy.loads-own-state",
     Source.LAW,
     "A lazy layer loads its own `state_dict` before its first call, and stays lazy.",
+    law=2,
 )
 
 
@@ -156,7 +171,30 @@ def accept(world: World, key: str, ref: Ref, value: Value, assign: bool) -> Offe
     if assign and slot.requires_grad and not is_inexact(source.dtype):
         world.fire(ASSIGN_KEEPS_FLAG)
         return None
-    return Offer(key, ref, Ref(str(value)), source, world.words(source))
+    words = world.words(source)
+    if words and not assign and not _holds_values(world, words, source.dtype, slot.dtype):
+        world.fire(LOSES_VALUE)
+        if not world.profile.load_truncates:
+            return None
+    return Offer(key, ref, Ref(str(value)), source, words)
+
+
+def _holds_values(world: World, words: Words, source: str, target: str) -> bool:
+    """Whether a cast changes the values by nothing worse than a float's rounding."""
+    drops_parts = is_complex(source) and not is_complex(target)
+    if source == target or (is_inexact(target) and not drops_parts):
+        return True
+    known = [word for word in words if isinstance(word, int)]
+    require(len(known) == len(words) or world.profile.load_truncates, "values that are open")
+    values = [decode(word, coordinate_format(NAMED[source])) for word in known]
+    numbers = [value.fraction if isinstance(value, Finite) else None for value in values]
+    if drops_parts and any(part != 0 for part in numbers[1::2]):
+        return False
+    format = NAMED[target]
+    lowest, highest = (format.lowest, format.highest) if isinstance(format, IntFormat) else (0, 1)
+    return is_inexact(target) or all(
+        n is not None and n.denominator == 1 and lowest <= n <= highest for n in numbers
+    )
 
 
 def _require_fitting_placeholder(world: World, ref: Ref, source: Tensor, assign: bool) -> None:
@@ -226,9 +264,3 @@ def _assigned(world: World, offer: Offer) -> Ref:
     world.fire(ASSIGN_SPARES_CALLER, source.parameter)
     fresh = source.detached()._replace(parameter=True, requires_grad=slot.requires_grad)
     return world.new_tensor(fresh)
-
-
-@rule
-def load_over_buffer(world: World, op: LoadOverBuffer) -> object:
-    world.fire(FROM_THE_START)
-    return 2, 1

@@ -1,12 +1,9 @@
-"""Calling a module, with its forward and backward hooks.
-
-A call's values are small whole numbers, which every float format holds exactly. Each hook that
-replaces a value does so in its own way, so the result shows which hooks ran and in what order.
-"""
+"""Calling a module, with its forward and backward hooks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from nnspec import fixtures
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref
 from nnspec.machine.operations import AddHook, Call, CallBase
@@ -138,12 +135,11 @@ def _exact(value: int) -> int:
 @rule
 def call(world: World, op: Call) -> object:
     root = world.module(op.module)
-    require(world.modules[root].is_node and not has_cycle(world, root), "not a tree of nodes")
+    require(world.modules[root].cls.is_node and not has_cycle(world, root), "not a tree of nodes")
     require(not op.warnings_raise or (op.fail and not op.backward), "which sound calls warn")
     world.fire(RUNS_FORWARD)
     output, pullback = _call(world, Frame(root, 1, op.gain), bool(op.fail))
     gradient = pullback(1) if op.backward else None
-    world.stress(PREPEND, REMOVED, REMOVED_DURING_CALL)
     return output, gradient
 
 
@@ -172,13 +168,13 @@ def _call(world: World, frame: Frame, fail: bool = False) -> tuple[int, Pullback
 
 
 def _forward(world: World, frame: Frame, fail: bool) -> None:
-    gain = 2 if frame.gain is None else frame.gain
+    gain = fixtures.DEFAULT_GAIN if frame.gain is None else frame.gain
     world.log.append(("forward", world.give(frame.ref), frame.x, gain))
     if fail:
         raise Refusal(("ForwardError",), keep=True)
     x = frame.x
     for _, child in world.modules[frame.ref].filled(Home.MODULES):
-        if world.modules[child].is_node:
+        if world.modules[child].cls.is_node:
             x, pullback = _call(world, Frame(child, x))
             frame.steps.append(pullback)
     frame.multiply(x, gain)
@@ -219,15 +215,15 @@ def _run(world: World, frame: Frame, hook: AddHook, *more: object) -> bool:
 def _pre_hook(world: World, frame: Frame, hook: AddHook) -> None:
     world.fire(PRE_HOOKS)
     if _run(world, frame, hook):
-        frame.x += 10
+        frame.x += fixtures.PRE_HOOK_ADDS
         if hook.with_kwargs:
-            frame.gain = 4
+            frame.gain = fixtures.REPLACED_GAIN
 
 
 def _forward_hook(world: World, frame: Frame, hook: AddHook) -> None:
     world.fire(FORWARD_HOOKS)
     if _run(world, frame, hook, frame.output) and frame.output is not None:
-        frame.multiply(frame.output, 3)
+        frame.multiply(frame.output, fixtures.FORWARD_HOOK_FACTOR)
 
 
 def _after_exception(world: World, frame: Frame) -> None:
@@ -257,14 +253,16 @@ def _backward(
     for hook in _phase(world, frame, before):
         world.fire(BACKWARD_PRE_HOOKS)
         world.log.append((hook.into, module, of_output))
-        of_output = _exact(of_output * (5 if hook.action == "replace" else 1))
+        if hook.action == "replace":
+            of_output = _exact(of_output * fixtures.BACKWARD_PRE_HOOK_FACTOR)
     of_input = of_output
     for pullback in reversed(frame.steps):
         of_input = pullback(of_input)
     for hook in _phase(world, frame, after):
         world.fire(BACKWARD_ALIAS if hook.kind == "backward" else BACKWARD_HOOKS)
         world.log.append((hook.into, module, of_input, of_output))
-        of_input = _exact(of_input * (7 if hook.action == "replace" else 1))
+        if hook.action == "replace":
+            of_input = _exact(of_input * fixtures.BACKWARD_HOOK_FACTOR)
     for hooks in (before, after):
         world.fire(PREPEND, len(hooks) > 1 and any(hook.prepend for hook in hooks))
     return of_input

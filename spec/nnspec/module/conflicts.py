@@ -4,8 +4,7 @@ from itertools import combinations
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Words, as_stored
-from nnspec.machine.scenes import LoadExpanded
-from nnspec.machine.world import World, require, rule
+from nnspec.machine.world import World, require
 from nnspec.module.binding import Offer
 from nnspec.module.messages import NAMES_BOTH_KEYS
 from nnspec.numbers.words import Loose
@@ -23,12 +22,6 @@ SHARED_STORAGE = clause(
     "Distinct slots on one storage take values that agree; others are an error, or the last wins "
     "by profile.",
     Aspect.OUTCOME | Aspect.VALUES,
-)
-EXPANDED = clause(
-    "load.expanded-slot",
-    Source.LAW,
-    "A slot whose elements repeat one place in memory loads the values that it has, and refuses "
-    "values that it cannot hold.",
 )
 
 
@@ -79,11 +72,3 @@ def _as_stored(world: World, offer: Offer, words: Words) -> Words:
     alike = is_complex(slot.dtype) == is_complex(offer.tensor.dtype)
     require(alike or slot.layout is None, "real and complex values in a transposed slot")
     return as_stored(slot, words)
-
-
-@rule
-def load_expanded(world: World, op: LoadExpanded) -> object:
-    if op.values == "unequal" and not world.either():  # unless `expand` copies
-        raise world.refusal(EXPANDED)
-    world.fire(EXPANDED)
-    return 1, 2 if op.values == "unequal" else 1

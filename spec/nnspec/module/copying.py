@@ -1,9 +1,8 @@
 """`copy.copy`, `copy.deepcopy` and pickle."""
 
 from nnspec.clauses import Aspect, Source, clause
-from nnspec.machine.heap import Ref, Value
-from nnspec.machine.operations import Copy
-from nnspec.machine.scenes import CopySubclass, ShallowCopy
+from nnspec.machine.heap import Home, Ref, Value
+from nnspec.machine.operations import Copy, CopyShallow
 from nnspec.machine.world import World, require, rule
 
 DEEPCOPY = clause(
@@ -18,6 +17,7 @@ KEEPS_TIES = clause(
     Source.LAW,
     "Ties, shared children and cycles are the same in the copy.",
     Aspect.IDENTITY,
+    law=7,
 )
 DROPS_GRADIENTS = clause(
     "copy.drops-gradients",
@@ -36,31 +36,14 @@ SHALLOW = clause(
     Source.PYTORCH,
     "`copy.copy` gives a new module with the very same parameters, buffers and children.",
 )
-KEEPS_SLOTS = clause(
-    "copy.keeps-python-slots",
-    Source.DECISION,
-    "A copy keeps what a subclass holds in `__slots__`, as for any Python object.",
-)
-ASKS_SUBCLASS = clause(
-    "copy.asks-subclass",
-    Source.PYTORCH,
-    "A descendant's own `__getstate__` or `__deepcopy__` decides what is copied of it, and so does "
-    "the caller's memo.",
-)
 
 
 @rule
-def shallow_copy(world: World, op: ShallowCopy) -> object:
+def copy_shallow(world: World, op: CopyShallow) -> object:
+    module = world.modules[world.module(op.module)]
     world.fire(SHALLOW)
-    return False, True, True, True
-
-
-@rule
-def copy_subclass(world: World, op: CopySubclass) -> object:
-    is_shared = op.say in ("__deepcopy__", "memo")
-    require(op.method == "deepcopy" or not is_shared, "pickle has no such protocol")
-    world.fire(KEEPS_SLOTS if op.say == "__slots__" else ASKS_SUBCLASS)
-    return is_shared, 7, 1
+    homes = (Home.PARAMETERS, Home.BUFFERS, Home.MODULES)
+    return False, tuple((name, world.give(ref)) for h in homes for name, ref in module.filled(h))
 
 
 @rule

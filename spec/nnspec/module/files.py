@@ -2,7 +2,7 @@
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Checkpoint, Ref, Value
-from nnspec.machine.operations import SaveTwice, ThroughFile
+from nnspec.machine.operations import ThroughFile
 from nnspec.machine.world import World, require, rule
 from nnspec.tensors import ARGUMENTS_UNCHANGED
 
@@ -11,6 +11,7 @@ ROUND_TRIPS = clause(
     Source.LAW,
     "Saving and loading keeps every key in order, every bit, dtype and shape, and extra state, in "
     "plain CPU tensors with storage of their own.",
+    law=2,
 )
 KEEPS_METADATA = clause(
     "file.keeps-metadata",
@@ -23,26 +24,13 @@ KEEPS_TIES = clause(
     Source.LAW,
     "Entries that were the same view of one storage come back as one tensor.",
     Aspect.IDENTITY | Aspect.SHARING,
+    law=7,
 )
 NEEDS_VALUES = clause(
     "file.needs-values",
     Source.DECISION,
     "Saving a storage-free tensor or a placeholder raises.",
 )
-SAME_BYTES = clause(
-    "file.same-bytes",
-    Source.DECISION,
-    "Saving one checkpoint twice gives the same bytes.",
-)
-
-
-@rule
-def save_twice(world: World, op: SaveTwice) -> bool:
-    entries = world.checkpoints[world.checkpoint(op.checkpoint)].entries
-    if any(t and t.storage is None for t in map(world.as_tensor, entries.values())):
-        raise world.refusal(NEEDS_VALUES)
-    world.fire(SAME_BYTES)
-    return True
 
 
 @rule

@@ -3,7 +3,6 @@
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref, Words
 from nnspec.machine.operations import Backward, RequiresGrad, SetGrad, ZeroGrad
-from nnspec.machine.scenes import CastTrainedBuffer
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import modules_below, tensors_in
 from nnspec.tensors import converted, fits, is_inexact, word_count
@@ -34,11 +33,6 @@ THROUGH_CASTS = clause(
     Source.PYTORCH,
     "A gradient passes back through a tensor's `to` and `clone`, and arrives in its dtype.",
     Aspect.OUTCOME | Aspect.GRADIENT,
-)
-BUFFER_KEEPS_FLAG = clause(
-    "grad.buffer-keeps-flag",
-    Source.PYTORCH,
-    "A buffer that requires grad still does after a cast to another floating dtype.",
 )
 
 ARITHMETIC_DTYPES = ("float16", "bfloat16", "float32", "float64")
@@ -100,9 +94,3 @@ def set_grad(world: World, op: SetGrad) -> None:
     alike = all(getattr(tensor, a) == getattr(source, a) for a in ("dtype", "shape", "device"))
     require(alike, "a gradient unlike its parameter")
     world.tensors[ref] = tensor._replace(grad=world.words(source))
-
-
-@rule
-def cast_trained_buffer(world: World, op: CastTrainedBuffer) -> bool:
-    world.fire(BUFFER_KEEPS_FLAG)
-    return True

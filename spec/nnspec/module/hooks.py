@@ -4,6 +4,7 @@ Registration shows only when the module is called or loaded, so its clauses are 
 """
 
 from nnspec.clauses import Aspect, Source, clause
+from nnspec.fixtures import HOOKS
 from nnspec.machine.heap import Module, Ref
 from nnspec.machine.operations import AddHook, RemoveHook
 from nnspec.machine.world import World, require, rule
@@ -15,26 +16,6 @@ HAS_HANDLE = clause(
     Aspect.OUTCOME,
 )
 
-RESHAPING = ("renew", "prune", "loop")
-# For each kind of hook: the options it takes, and what a program's hook may do.
-VOCABULARY = {
-    "forward_pre": (
-        ("prepend", "with_kwargs"),
-        ("log", "replace", "repack", "garble", "raise", "remove", "add"),
-    ),
-    "forward": (
-        ("prepend", "with_kwargs", "always_call"),
-        ("log", "replace", "raise", "remove", "add"),
-    ),
-    "full_backward_pre": (("prepend",), ("log", "replace")),
-    "full_backward": (("prepend",), ("log", "replace")),
-    "backward": ((), ("log",)),
-    "load_state_dict_pre": (
-        (),
-        ("log", "rename", "raise", "missing", "unexpected", "error", "scrawl", *RESHAPING),
-    ),
-    "load_state_dict_post": ((), ("log", "replace", "raise")),
-}
 OPTIONS = ("prepend", "with_kwargs", "always_call")
 
 
@@ -60,8 +41,8 @@ def detach(world: World, handle: str) -> None:
 @rule
 def add_hook(world: World, op: AddHook) -> None:
     ref = world.module(op.module)
-    options, actions = VOCABULARY[op.kind]
-    require(world.modules[ref].is_node, "a hook on a layer")
+    options, actions = HOOKS[op.kind]
+    require(world.modules[ref].cls.is_node, "a hook on a layer")
     require(op.action in actions, f"a {op.kind} hook cannot {op.action}")
     require(all(getattr(op, o) is None or o in options for o in OPTIONS), "no such option")
     require((op.action == "remove") == (op.removes is not None), "nothing to remove")

@@ -7,14 +7,13 @@ from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Checkpoint, Drawn, Ref, Tensor, Words
 from nnspec.machine.operations import InitSpec, InitWeights
 from nnspec.machine.outcomes import Unspecified
-from nnspec.machine.scenes import UseUnfilled
 from nnspec.machine.world import Matcher, World, require, rule
-from nnspec.module.messages import NAMES_ROW, NAMES_UNFILLED
+from nnspec.module.messages import NAMES_ROW
 from nnspec.module.tree import TENSOR_HOMES, all_paths, join
 from nnspec.numbers.casts import cast_value
 from nnspec.numbers.formats import NAMED, coordinate_format
 from nnspec.numbers.words import Finite, Loose
-from nnspec.tensors import HAS_NO_VALUES, converted, is_inexact, word_count
+from nnspec.tensors import converted, is_complex, is_inexact, word_count
 
 FILLS = clause(
     "init.fills-storage-free",
@@ -37,8 +36,19 @@ WHOLE_CONSTANT = clause(
 NORMAL = clause(
     "init.normal",
     Source.CLIKART,
-    "Normal fills a floating slot, and each coordinate of a complex one, with draws of the given "
-    "mean and deviation.",
+    "Normal fills a floating slot with draws of the given mean and deviation.",
+    Aspect.VALUES,
+)
+NORMAL_COMPLEX = clause(
+    "init.normal-complex",
+    Source.DECISION,
+    "Normal fills each coordinate of a complex slot with such draws.",
+    Aspect.VALUES | Aspect.OUTCOME,
+)
+DEFAULTS = clause(
+    "init.defaults",
+    Source.CLIKART,
+    "An `InitSpec` starts as Zeros, with the value 0, the mean 0 and the deviation 1.",
     Aspect.VALUES,
 )
 REPEATABLE = clause(
@@ -88,6 +98,7 @@ TIED_ONCE = clause(
     Source.DECISION,
     "A tied slot is filled once, by the first row that matches any of its names, and stays tied.",
     Aspect.VALUES | Aspect.IDENTITY,
+    law=7,
 )
 SPARES_MATERIALIZED = clause(
     "init.spares-materialized",
@@ -104,8 +115,12 @@ REFILLS_IN_PLACE = clause(
 BAD_KEY = clause(
     "init.bad-key",
     Source.CLIKART,
-    "A key that is invalid RE2, or a plain dotted name that matches no slot, raises and fills "
-    "nothing.",
+    "A key that is neither a slot's name nor valid RE2 raises and fills nothing.",
+)
+UNMATCHED_NAME = clause(
+    "init.unmatched-name",
+    Source.DECISION,
+    "A key that is a plain dotted name, and matches no slot, raises and fills nothing.",
 )
 NEGATIVE_DEVIATION = clause(
     "init.negative-deviation",
@@ -177,46 +192,43 @@ def init_weights(world: World, op: InitWeights) -> object:
         require(tensor.storage is None or tensor.storage not in filled, "two slots on one storage")
         filled.append(tensor.storage)
         world.fill(ref, _fill(world, tensor, row or spec, row is not None, (seed, names[0])))
+        world.fire(DEFAULTS, (row or spec).bare)
         world.fire(REFILLS_IN_PLACE, tensor.storage)
         if rows:
             key = spec.overrides[rows[0]][0]
             world.fire(EXACT_KEY if key in names else PATTERN_KEY)
         world.fire(FIRST_ROW_WINS, len(rows) > 1)
         world.fire(TIED_ONCE, len(names) > 1)
-    world.stress(PATTERN_KEY, EXACT_KEY, FIRST_ROW_WINS, TIED_ONCE)
     world.fire(ROWS_ARE_FLAT, any(r.overrides or r.reinit_materialized for _, r in spec.overrides))
-    world.stress(WHOLE_CONSTANT)
     world.fire(UNSEEDED, op.seed is None and NORMAL in world.fired)
     return world.give(root)
-
-
-@rule
-def use_unfilled(world: World, op: UseUnfilled) -> None:
-    world.cause(NAMES_UNFILLED, "encoder.block.gain" if op.in_call else "gain")
-    raise world.refusal(HAS_NO_VALUES)
 
 
 def _checked_rows(world: World, spec: InitSpec, names: list[str]) -> list[Selector]:
     for fill in (spec, *(row for _, row in spec.overrides)):
         require(max(fill.value, fill.stddev) < 2**64, "a number that is no float64 word")
         require(fill.whole is None or fill.kind == "constant", "an integer that is no constant")
+        require(not fill.bare or (fill.value, fill.stddev, fill.whole) == (0, 0, None), "numbers")
         require(abs(fill.whole or 0) < 2**1000, "an integer that no float holds")
         if fill.kind == "normal":
             require(max(fill.value % MINUS_ZERO, fill.stddev % MINUS_ZERO) < INFINITY, "not finite")
             if fill.stddev > MINUS_ZERO:
                 world.cause()
                 raise world.refusal(NEGATIVE_DEVIATION)
+    if not spec.overrides:
+        return []
+    if (matcher := world.matcher) is None:
+        raise Unspecified("rows need a matcher")
     selectors = []
     for key, _ in spec.overrides:
-        if world.matcher is None:
-            raise Unspecified("rows need a matcher")
-        if (picks := selector(key, names, world.matcher)) is not None:
+        if (picks := selector(key, names, matcher)) is not None:
             world.fire(PATTERN_KEY, key not in names)
             selectors.append(picks)
         else:
             world.cause(NAMES_ROW, key)
     if len(selectors) < len(spec.overrides):
-        raise world.refusal(BAD_KEY)
+        is_invalid = any(matcher(key, "") is None for key, _ in spec.overrides if key not in names)
+        raise world.refusal(BAD_KEY if is_invalid else UNMATCHED_NAME)
     return selectors
 
 
@@ -234,8 +246,9 @@ def _fill(
         return element * prod(slot.shape)
     if is_inexact(slot.dtype):
         world.fire(NORMAL)
+        world.fire(NORMAL_COMPLEX, is_complex(slot.dtype))
         world.fire(REPEATABLE)
-        normal = (fill.value, fill.stddev)
+        normal = (fill.value, ONE if fill.bare else fill.stddev)
         return tuple(Drawn((*who, slot.dtype, slot.shape), at, normal) for at in range(count))
     if is_row:
         raise world.refusal(NORMAL_ROW_ON_INTEGER)

@@ -2,7 +2,7 @@
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Drawn, Home, Module, Ref, Tensor
-from nnspec.machine.operations import CallLinear, HasUninitialized, NewLinear
+from nnspec.machine.operations import CallLinear, HasUninitialized, LayerSizes, NewLinear
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import modules_below, tensors_in
 from nnspec.tensors import word_count
@@ -22,6 +22,11 @@ SAME_OBJECTS = clause(
     "lazy.same-objects",
     Source.DECISION,
     "The first call turns the placeholders themselves into the weights; later calls keep them.",
+)
+KNOWS_SIZES = clause(
+    "lazy.knows-sizes",
+    Source.DECISION,
+    "Once a call or a load has given a lazy layer its weights, its sizes are theirs.",
 )
 HAS_UNINITIALIZED = clause(
     "lazy.has-uninitialized",
@@ -86,6 +91,15 @@ def call_linear(world: World, op: CallLinear) -> object:
     for ref in _placeholders(world, root):
         _materialise(world, ref, op.inputs)
     return 1, weight.shape[0]
+
+
+@rule
+def layer_sizes(world: World, op: LayerSizes) -> object:
+    module = world.modules[world.module(op.module)]
+    require(module.kind == "LazyLinear", "not a lazy layer")
+    outputs, inputs = world.tensors[dict(module.filled(Home.PARAMETERS))["weight"]].shape
+    world.fire(KNOWS_SIZES, inputs)
+    return inputs, outputs
 
 
 @rule

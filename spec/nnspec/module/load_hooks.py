@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nnspec.clauses import Aspect, Source, clause
+from nnspec.fixtures import NEW_KEY, OLD_KEY
 from nnspec.machine.heap import Home, Ref, Tensor, Value
 from nnspec.machine.operations import AddHook
 from nnspec.machine.outcomes import ANY_REFUSAL
@@ -39,7 +40,19 @@ PRE_HOOK_RESHAPES = clause(
 POST_HOOK = clause(
     "load.post-hook",
     Source.LUCID,
-    "A load post-hook runs after its module and children, and sees the incompatible keys so far.",
+    "A load post-hook runs after its module has loaded, and gets it and the incompatible keys.",
+    Aspect.RESULT,
+)
+POST_HOOK_TIMING = clause(
+    "load.post-hook-timing",
+    Source.PYTORCH,
+    "A post-hook runs as soon as its module's children have loaded, and sees the keys so far.",
+    Aspect.RESULT,
+)
+GETS_STRICT = clause(
+    "load.hooks-get-strict",
+    Source.DECISION,
+    "Load hooks and overrides are given the `strict` that the caller passed.",
     Aspect.RESULT,
 )
 POST_HOOK_EDITS = clause(
@@ -63,6 +76,7 @@ class Progress:
     root: Ref
     versions: Mapping[str, int]
     assign: bool
+    strict: bool = True
     offers: list[Offer] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     unexpected: list[str] = field(default_factory=list)
@@ -78,9 +92,9 @@ def errors_on_a_cycle(world: World) -> tuple[str, ...]:
     return *ANY_REFUSAL, "HookError"
 
 
-def rename(entries: Entries, old: str, new: str) -> None:
-    if old in entries:
-        entries[new] = entries.pop(old)
+def rename(entries: Entries, prefix: str) -> None:
+    if prefix + OLD_KEY in entries:
+        entries[prefix + NEW_KEY] = entries.pop(prefix + OLD_KEY)
 
 
 def pre_hook(
@@ -94,7 +108,7 @@ def pre_hook(
             world.cause()
             raise world.refusal(HOOK_RAISES, "HookError")
         case "rename":
-            rename(entries, prefix + "b", prefix + "a")
+            rename(entries, prefix)
         case "missing":
             progress.missing.append(prefix + "lost")
         case "unexpected":
@@ -102,6 +116,9 @@ def pre_hook(
         case "error":
             world.cause()
             progress.has_errors = True
+        case "strict":
+            world.fire(GETS_STRICT, not progress.strict)
+            return world.log.append((hook.into, progress.strict))
         case "renew":
             return _renew(world, ref, entries.get(prefix + "a"))
         case "prune":
@@ -147,6 +164,7 @@ def _prune(world: World, progress: Progress, parent: Ref, prefix: str) -> None:
 
 def post_hook(world: World, progress: Progress, hook: AddHook, ref: Ref) -> None:
     world.fire(POST_HOOK)
+    world.fire(POST_HOOK_TIMING, ref != progress.root)
     lists = tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
     world.log.append((hook.into, world.give(ref), *lists))
     if hook.action == "raise":

@@ -4,12 +4,13 @@ What a slot does with its value is in `binding.py`, and what hooks do in `load_h
 """
 
 from nnspec.clauses import Aspect, Source, clause
+from nnspec.fixtures import OLD_KEY
 from nnspec.machine.heap import Home, Ref
 from nnspec.machine.operations import Load, LoadOwn
 from nnspec.machine.outcomes import ANY_REFUSAL, Refusal
 from nnspec.machine.world import World, require, rule
-from nnspec.module.binding import ASSIGN_SPARES_CALLER, FROM_THE_START, KEEPS_TIES, accept, bind
-from nnspec.module.conflicts import SHARED_STORAGE, TIE_CONFLICT, conflicts
+from nnspec.module.binding import accept, bind
+from nnspec.module.conflicts import conflicts
 from nnspec.module.hooks import hooks_of
 from nnspec.module.load_hooks import (
     KEYS,
@@ -22,7 +23,7 @@ from nnspec.module.load_hooks import (
     rename,
 )
 from nnspec.module.messages import NAMES_ARGUMENT, NAMES_KEY
-from nnspec.module.saving import EXTRA_KEY, saved_slots
+from nnspec.module.saving import EXTRA_KEY, is_omitted, saved_slots
 from nnspec.module.tree import cycle_refusal, has_cycle
 from nnspec.tensors import ARGUMENTS_UNCHANGED
 
@@ -34,14 +35,17 @@ REPORTS_KEYS = clause(
 MISSING = clause(
     "load.missing-keys",
     Source.LUCID,
-    "A saved slot without a key is missing: it is left alone, and a strict load raises.",
+    "A saved slot without a key is missing, and a strict load raises. It changes only if it is "
+    "tied to, or shares storage with, a slot that is loaded.",
     KEYS,
+    law=4,
 )
 UNEXPECTED = clause(
     "load.unexpected-keys",
     Source.LUCID,
     "A key without a saved slot is unexpected, and a strict load raises.",
     KEYS,
+    law=4,
 )
 USES_EVERY_KEY = clause(
     "load.uses-every-key",
@@ -49,6 +53,14 @@ USES_EVERY_KEY = clause(
     "A key below an empty child slot is unexpected too: a strict load that succeeds has used "
     "every key.",
     KEYS,
+    law=4,
+)
+OWN_STATE = clause(
+    "load.own-state",
+    Source.LAW,
+    "A module loads its own `state_dict` strictly.",
+    Aspect.OUTCOME,
+    law=2,
 )
 NEEDS_MAPPING = clause(
     "load.needs-mapping", Source.PYTORCH, "Loading anything but a mapping is a TypeError."
@@ -92,8 +104,6 @@ PATCHED = clause(
     KEYS,
 )
 
-HAZARDS = (SHARED_STORAGE, TIE_CONFLICT, FROM_THE_START, ASSIGN_SPARES_CALLER, KEEPS_TIES)
-
 
 @rule
 def load(world: World, op: Load) -> object:
@@ -111,11 +121,13 @@ def load(world: World, op: Load) -> object:
     world.fire(ARGUMENTS_UNCHANGED)
     world.fire(REPORTS_KEYS)
     world.fire(ANY_MAPPING, op.wrapped)
-    progress = Progress(root, {} if op.wrapped else checkpoint.versions or {}, bool(op.assign))
+    versions = {} if op.wrapped else checkpoint.versions or {}
+    assign = bool(op.assign) or world.profile.load_always_assigns
+    progress = Progress(root, versions, assign, op.strict is not False)
     raises: list[str] = []
     try:
         _visit(world, progress, root, "", dict(checkpoint.entries))
-        incompatible = progress.missing + progress.unexpected if op.strict is not False else []
+        incompatible = progress.missing + progress.unexpected if progress.strict else []
         for key in incompatible:
             world.cause(NAMES_KEY, key)
         if progress.has_errors or incompatible:
@@ -126,23 +138,30 @@ def load(world: World, op: Load) -> object:
         world.log_is_open = True
         raises += ANY_REFUSAL
 
-    keep, reasons = world.profile.failed_load_keeps_copies, list(world.fired)
+    keep = world.profile.failed_load_keeps_copies
+    world.fire(OWN_STATE, not raises and not op.wrapped and _is_own_state(world, progress))
     if keep or not raises:
         bind(world, root, progress.offers, progress.assign)
     if raises:
-        world.stress(*reasons)
-        world.fire(FAILURE, progress.offers or {EXTRA_STATE, PRE_HOOK_RESHAPES} & set(reasons))
-    world.stress(*(HAZARDS if keep or not raises else ()), USES_EVERY_KEY)
-    if raises:
+        world.fire(FAILURE, progress.offers or {EXTRA_STATE, PRE_HOOK_RESHAPES} & set(world.fired))
         raise Refusal(tuple(sorted(set(raises))), keep)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
+
+
+def _is_own_state(world: World, progress: Progress) -> bool:
+    """Whether a load with no hook gives every slot the very values that it has."""
+    if world.log or progress.missing or progress.unexpected or not progress.offers:
+        return False
+    slots = [world.tensors[offer.slot] for offer in progress.offers]
+    held = [(slot.dtype, slot.shape, world.words(slot)) for slot in slots]
+    return held == [(o.tensor.dtype, o.tensor.shape, o.words) for o in progress.offers]
 
 
 @rule
 def load_own(world: World, op: LoadOwn) -> object:
     ref, checkpoint = world.module(op.module), world.checkpoints[world.checkpoint(op.checkpoint)]
     module = world.modules[ref]
-    require(module.is_node and not has_cycle(world, ref), "not a tree of nodes")
+    require(module.cls.is_node and not has_cycle(world, ref), "not a tree of nodes")
     require(not hooks_of(module, "load_state_dict_pre"), "hooks, outside a whole load")
     world.fire(OWN_ONLY)
     progress = Progress(ref, {}, assign=False)
@@ -155,7 +174,6 @@ def load_own(world: World, op: LoadOwn) -> object:
     }
     require(len(set(slots) - sources) == len(slots), "slots that share memory")
     bind(world, ref, progress.offers, assign=False)
-    world.stress(OWN_ONLY)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected)), progress.has_errors
 
 
@@ -177,23 +195,26 @@ def _visit(world: World, progress: Progress, ref: Ref, prefix: str, entries: Ent
 def _load_own(world: World, progress: Progress, ref: Ref, prefix: str, entries: Entries) -> None:
     module = world.modules[ref]
     version = progress.versions.get(prefix[:-1])
-    if module.kind in ("Migrating", "Patched"):
-        world.fire(MIGRATES if module.kind == "Migrating" else PATCHED, prefix + "b" in entries)
-        if module.kind == "Patched" or version is None or version < module.version:
-            rename(entries, prefix + "b", prefix + "a")
+    if renames := module.cls.renames:
+        world.fire(MIGRATES if renames == "older" else PATCHED, prefix + OLD_KEY in entries)
+        if renames == "always" or version is None or version < module.cls.version:
+            rename(entries, prefix)
     for hook in hooks_of(module, "load_state_dict_pre"):
         pre_hook(world, progress, hook, ref, prefix, entries)
 
     module = world.modules[ref]
     for name, slot in saved_slots(module):
-        if _take(world, progress, entries, key := prefix + name):
+        key = prefix + name
+        if is_omitted(world, slot) and key not in entries:
+            continue
+        if _take(world, progress, entries, key):
             value = entries.pop(key)
             if offer := accept(world, key, slot, value, progress.assign):
                 progress.offers.append(offer)
             else:
                 world.cause(NAMES_KEY, key, *["int"] * isinstance(value, int))
                 progress.has_errors = True
-    if module.kind == "Stateful" and _take(world, progress, entries, prefix + EXTRA_KEY):
+    if module.cls.has_extra_state and _take(world, progress, entries, prefix + EXTRA_KEY):
         extra = entries.pop(prefix + EXTRA_KEY)
         require(isinstance(extra, int), "extra state that is not a number")
         world.fire(EXTRA_STATE)

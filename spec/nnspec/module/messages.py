@@ -22,11 +22,6 @@ NAMES_CYCLE = _rule(
     Source.DECISION,
     "The error for a cycle names a path that leads back to an ancestor.",
 )
-NAMES_UNFILLED = _rule(
-    "names-unfilled-slot",
-    Source.DECISION,
-    "The error for using a storage-free slot names it; within a call, by its dotted path.",
-)
 NAMES_ROW = _rule(
     "names-row-or-slot",
     Source.DECISION,

@@ -48,7 +48,7 @@ def _set_training(world: World, handle: str, training: bool) -> object:
     modules = modules_below(world, root)
     for ref in modules:
         world.modules[ref] = world.modules[ref]._replace(training=training)
-        if world.modules[ref].kind == "Overriding":
+        if world.modules[ref].cls.overrides:
             world.fire(CALLS_OVERRIDES)
             world.log.append(("train", world.give(ref), training))
     # A module that has several paths may be asked once, or once for each.
@@ -60,7 +60,7 @@ def _set_training(world: World, handle: str, training: bool) -> object:
 @rule
 def train(world: World, op: Train) -> object:
     if isinstance(op.mode, str):
-        world.log_is_open = world.modules[world.module(op.module)].kind == "Overriding"
+        world.log_is_open = world.modules[world.module(op.module)].cls.overrides
         raise world.refusal(NEEDS_BOOL, "ValueError")
     world.fire(TRAINS)
     return _set_training(world, op.module, op.mode is not False)

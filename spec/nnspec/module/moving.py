@@ -24,8 +24,9 @@ CONTENT = Aspect.TYPE | Aspect.VALUES
 CASTS_TREE = clause(
     "to.casts-tree",
     Source.LUCID,
-    "`to` takes a device, a dtype or both, casts every floating and complex slot of the tree, "
-    "and returns the module.",
+    "`to` takes a device, a dtype or both, casts every floating slot of the tree, and every "
+    "complex one unless the profile spares them, and returns the module.",
+    law=5,
 )
 LIKE_TENSOR = clause(
     "to.like-tensor",
@@ -41,7 +42,7 @@ SHORTHANDS = clause(
 SHORTHANDS_ON_COMPLEX = clause(
     "to.shorthands-on-complex",
     Source.DECISION,
-    "The float shorthands cast complex slots too, or leave them alone by profile.",
+    "The float shorthands leave complex slots alone, or cast them by profile.",
     CONTENT,
 )
 SPARES_INTEGERS = clause(
@@ -49,6 +50,7 @@ SPARES_INTEGERS = clause(
     Source.LAW,
     "`to` and the float shorthands leave integer and bool slots alone.",
     CONTENT,
+    law=6,
 )
 NEEDS_INEXACT = clause(
     "to.needs-floating-dtype",
@@ -77,6 +79,7 @@ KEEPS_TIES = clause(
     Source.LAW,
     "Slots of the tree that were one object are one object after a cast or move.",
     Aspect.IDENTITY | Aspect.TYPE,
+    law=7,
 )
 NO_CHANGE = clause(
     "to.no-change-no-copy",
@@ -211,7 +214,7 @@ def to(world: World, op: To) -> object:
         raise world.refusal(NEEDS_INEXACT, "TypeError")
     world.fire(CASTS_TREE)
     world.fire(LIKE_TENSOR, op.like)
-    return _to(world, root, dtype, device, spare=False)
+    return _to(world, root, dtype, device, spare=world.profile.to_spares_complex)
 
 
 @rule
@@ -248,13 +251,10 @@ def type_(world: World, op: Type) -> object:
             keep = world.profile.failed_type_keeps_casts
             if keep:
                 _convert(world, modules, reached, lambda _: op.dtype, device)
-            refusal = world.refusal(INTEGER_WITH_GRAD, "RuntimeError", keep=keep)
-            world.stress(KEEPS_TIES)
-            raise refusal
+            raise world.refusal(INTEGER_WITH_GRAD, "RuntimeError", keep=keep)
     world.fire(TYPE_CASTS_ALL)
     world.fire(LEGACY_METAL if device == "metal" else LEGACY_NAMES, device and slots)
     _convert(world, modules, slots, lambda _: op.dtype, device)
-    world.stress(LEGACY_NAMES, LEGACY_METAL)
     return world.give(root)
 
 

@@ -6,7 +6,6 @@ from nnspec.clauses import Source, clause
 from nnspec.machine.heap import Home, Module, Ref, Value
 from nnspec.machine.operations import Repr
 from nnspec.machine.outcomes import ANY_TEXT
-from nnspec.machine.scenes import LoadReport
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import has_cycle, modules_below
 
@@ -30,12 +29,6 @@ FOLDS_REPEATS = clause(
     Source.PYTORCH,
     "A `ModuleList` prints neighbours with the same text once, after their range and count.",
 )
-SHOWS_LOAD = clause(
-    "repr.load-result",
-    Source.PYTORCH,
-    "What a load returns prints as `<All keys matched successfully>` if they did, and otherwise "
-    "shows those that did not.",
-)
 
 
 @rule
@@ -43,17 +36,10 @@ def repr_(world: World, op: Repr) -> object:
     root = world.module(op.module)
     world.fire(SHOWS_TREE)
     if has_cycle(world, root):
-        kinds = {world.modules[ref].kind for ref in modules_below(world, root)}
-        require("Overriding" not in kinds, "a cycle through the program's own `__repr__`")
+        overrides = (world.modules[ref].cls.overrides for ref in modules_below(world, root))
+        require(not any(overrides), "a cycle through the program's own `__repr__`")
         return ANY_TEXT
     return "\n".join(_list_lines(world, root) if op.listed else _lines(world, root))
-
-
-@rule
-def load_report(world: World, op: LoadReport) -> object:
-    world.fire(SHOWS_LOAD)
-    keys = ("lost",) * op.missing + ("stray",) * op.unexpected
-    return keys or "<All keys matched successfully>"
 
 
 def _list_lines(world: World, root: Ref) -> list[str]:
@@ -73,16 +59,16 @@ def _lines(world: World, value: Value) -> list[str]:
         return [repr(value)]
     module = world.modules[Ref(value)]
     lines = _default_lines(world, module)
-    if module.kind != "Overriding":
+    if not module.cls.overrides:
         return lines
     world.fire(SHOWS_OVERRIDE)
     return ("<" + "\n".join(lines) + ">").split("\n")
 
 
 def _default_lines(world: World, module: Module) -> list[str]:
-    require(module.is_node, "a layer's own text")
+    require(module.cls.is_node, "a layer's own text")
     world.fire(SHOWS_EXTRA, module.extra_repr)
-    name = "Node" if module.kind == "Patched" else module.kind
+    name = module.cls.name
     inner = module.extra_repr.split("\n") if module.extra_repr else []
     if len(inner) <= 1 and not module.homes[Home.MODULES]:
         return [f"{name}({module.extra_repr})"]

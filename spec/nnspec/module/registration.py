@@ -1,12 +1,13 @@
 """`register_parameter`, `register_buffer`, `add_module` and `register_module`."""
 
 from nnspec.clauses import Clause, Source, clause
+from nnspec.fixtures import METHOD_NAMES
 from nnspec.machine.heap import Home, Module
 from nnspec.machine.operations import Register
 from nnspec.machine.outcomes import Refusal
 from nnspec.machine.world import World, require, rule
 from nnspec.module.messages import NAMES_ARGUMENT
-from nnspec.module.routing import METHOD_NAMES, Kind, editable, is_ordinary, kind_of, store
+from nnspec.module.routing import Kind, editable, is_ordinary, kind_of, store
 
 REGISTERS_PARAMETER = clause(
     "register.parameter",

@@ -3,9 +3,9 @@
 from enum import Enum, auto
 
 from nnspec.clauses import Aspect, Clause, Source, clause
-from nnspec.machine.heap import Home, Module, Ref, Value
-from nnspec.machine.operations import DelAttr, GetAttr, NewModule, SetAttr, TryName
-from nnspec.machine.scenes import BeforeInit, InitAgain
+from nnspec.fixtures import METHOD_NAMES
+from nnspec.machine.heap import NO_NAMES, Home, Module, Ref, Value
+from nnspec.machine.operations import DelAttr, GetAttr, NewModule, RerunInit, SetAttr
 from nnspec.machine.world import World, require, rule
 from nnspec.module.messages import NAMES_ARGUMENT
 from nnspec.profiles import Profile
@@ -14,12 +14,6 @@ STARTS_EMPTY = clause(
     "route.starts-empty",
     Source.PYTORCH,
     "A new module has no parameters, buffers or children, and is in training mode.",
-)
-NEEDS_INIT = clause(
-    "route.needs-init",
-    Source.PYTORCH,
-    "Giving a module a parameter, buffer or child before `Module.__init__` has run is an "
-    "AttributeError.",
 )
 INIT_EMPTIES = clause(
     "route.init-again",
@@ -73,6 +67,7 @@ ONE_HOME = clause(
     Source.LAW,
     "A name has one home, and reading it gives what traversal and `state_dict` list under it.",
     Aspect.HOME,
+    law=1,
 )
 KEEPS_PLACE = clause(
     "route.keeps-place",
@@ -96,26 +91,13 @@ READS_VALUE = clause(
     Source.LAW,
     "Reading a name gives the very value that was last stored under it.",
     Aspect.IDENTITY | Aspect.VALUES,
+    law=1,
 )
 DELETES = clause(
     "route.deletes",
     Source.PYTORCH,
     "`del` removes a name from whichever home it has.",
 )
-DOTTED_NAME = clause(
-    "route.dotted-name",
-    Source.LAW,
-    "A parameter or child under a dotted name is refused, or the module can still load its own "
-    "`state_dict`.",
-)
-METHOD_NAME = clause(
-    "route.method-name",
-    Source.LAW,
-    "A parameter or child under a method's name is refused, or reading the name gives it.",
-)
-
-# The methods that programs use as awkward names.
-METHOD_NAMES = ("forward", "half", "type")
 
 
 class Kind(Enum):
@@ -187,20 +169,20 @@ def new_module(world: World, op: NewModule) -> object:
 
 
 @rule
-def before_init(world: World, op: BeforeInit) -> None:
-    raise world.refusal(NEEDS_INIT, "AttributeError")
-
-
-@rule
-def init_again(world: World, op: InitAgain) -> object:
+def rerun_init(world: World, op: RerunInit) -> None:
+    ref = editable(world, op.module)
+    module = world.modules[ref]
+    require(module.cls.is_node and ref not in world.hook_owners.values(), "a layer, or hooks")
+    require(not module.hooks and module.training, "what becomes of hooks and of the mode")
     world.fire(INIT_EMPTIES)
-    return (), ()
+    homes = {**NO_NAMES, Home.ATTRIBUTES: module.homes[Home.ATTRIBUTES]}
+    world.modules[ref] = module._replace(homes=homes, non_persistent=frozenset())
 
 
 @rule
 def set_attr(world: World, op: SetAttr) -> None:
     ref, value = editable(world, op.module), world.value(op.value)
-    require(is_ordinary(op.name), "an awkward name; see `try_name`")
+    require(is_ordinary(op.name), "an awkward name")
     home, why = home_for(world.profile, kind_of(world, value), world.modules[ref].home_of(op.name))
     if home is None:
         raise world.refusal(why, "TypeError")
@@ -231,10 +213,3 @@ def del_attr(world: World, op: DelAttr) -> None:
     _home(world, world.modules[ref], op.name)
     world.fire(DELETES)
     world.modules[ref] = world.modules[ref].without(op.name)
-
-
-@rule
-def try_name(world: World, op: TryName) -> bool:
-    require("." in op.name or op.name in METHOD_NAMES, "an ordinary name")
-    world.fire(DOTTED_NAME if "." in op.name else METHOD_NAME)
-    return True

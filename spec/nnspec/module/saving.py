@@ -10,7 +10,6 @@ from nnspec.machine.operations import (
     StateDict,
     SwapEntries,
 )
-from nnspec.machine.scenes import NameOfExtraState
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import all_paths, cycle_refusal, has_cycle
 
@@ -18,6 +17,7 @@ LISTS_SLOTS = clause(
     "state.lists-slots",
     Source.LUCID,
     "`state_dict` holds every parameter and persistent buffer of the tree under its dotted path.",
+    law=1,
 )
 ORDER = clause(
     "state.order",
@@ -49,8 +49,14 @@ DETACHES = clause(
 SHARES_STORAGE = clause(
     "state.shares-storage",
     Source.PYTORCH,
-    "A detached entry shares its slot's storage.",
+    "A detached entry shares its slot's storage, or keeps the values it was given by profile.",
     Aspect.SHARING,
+)
+LISTS_PLACEHOLDERS = clause(
+    "lazy.saves-placeholders",
+    Source.PYTORCH,
+    "`state_dict` lists a lazy layer's placeholders themselves, or leaves them out by profile.",
+    Aspect.SLOTS | Aspect.IDENTITY,
 )
 KEEPS_VARS = clause(
     "state.keep-vars",
@@ -82,11 +88,6 @@ EXTRA_STATE = clause(
     "What `get_extra_state` gives is saved under the module's key `_extra_state`.",
     Aspect.SLOTS | Aspect.RESULT,
 )
-EXTRA_STATE_NAME = clause(
-    "state.extra-state-hides-no-slot",
-    Source.LAW,
-    "A slot that has the extra state's key is refused, and is never silently left out.",
-)
 CALLS_OVERRIDES = clause(
     "state.override",
     Source.PYTORCH,
@@ -103,6 +104,10 @@ def saved_slots(module: Module) -> list[tuple[str, Ref]]:
     return module.filled(Home.PARAMETERS) + buffers
 
 
+def is_omitted(world: World, slot: Ref) -> bool:
+    return world.tensors[slot].placeholder and world.profile.omits_placeholders
+
+
 def _entry(world: World, ref: Ref, keep_vars: bool | None) -> Ref:
     tensor = world.tensors[ref]
     if keep_vars or tensor.placeholder:
@@ -110,6 +115,8 @@ def _entry(world: World, ref: Ref, keep_vars: bool | None) -> Ref:
         return ref
     world.fire(DETACHES)
     world.fire(SHARES_STORAGE, world.words(tensor))
+    if world.profile.state_dict_copies:
+        tensor = world.stored(tensor, world.words(tensor))
     return world.new_tensor(tensor.detached())
 
 
@@ -131,14 +138,16 @@ def state_dict(world: World, op: StateDict) -> object:
     for path, owner in all_paths(world, root):
         module = world.modules[owner]
         prefix = (op.prefix or "") + (path + "." if path else "")
-        versions[prefix[:-1]] = module.version
-        if module.kind == "Overriding":
+        versions[prefix[:-1]] = module.cls.version
+        if module.cls.overrides:
             world.fire(CALLS_OVERRIDES)
             world.log.append(("state_dict", world.give(owner)))
         for name, slot in saved_slots(module):
-            entries[prefix + name] = _entry(world, slot, op.keep_vars)
-            saved.append(slot)
-        if module.kind == "Stateful":
+            world.fire(LISTS_PLACEHOLDERS, world.tensors[slot].placeholder)
+            if not is_omitted(world, slot):
+                entries[prefix + name] = _entry(world, slot, op.keep_vars)
+                saved.append(slot)
+        if module.cls.has_extra_state:
             world.fire(EXTRA_STATE)
             entries[prefix + EXTRA_KEY] = module.extra
         registries = (module.homes[home] for home in Home if home is not Home.ATTRIBUTES)
@@ -154,12 +163,6 @@ def state_dict(world: World, op: StateDict) -> object:
     kept = None if old.versions is None else {**old.versions, **versions}
     world.checkpoints[ref] = Checkpoint({**old.entries, **entries}, kept)
     return world.give(ref, op.into)
-
-
-@rule
-def name_of_extra_state(world: World, op: NameOfExtraState) -> bool:
-    world.fire(EXTRA_STATE_NAME)
-    return True
 
 
 # A checkpoint is a Python dict, so these edits need no clause.

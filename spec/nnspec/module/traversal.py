@@ -3,7 +3,6 @@
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Home, Ref
 from nnspec.machine.operations import Lookup, Walk
-from nnspec.machine.scenes import DeepTree
 from nnspec.machine.world import World, require, rule
 from nnspec.module.layers import warn_of_placeholders
 from nnspec.module.messages import NAMES_ARGUMENT
@@ -18,7 +17,13 @@ MODULES_DEPTH_FIRST = clause(
 CHILDREN_ARE_DIRECT = clause(
     "walk.children",
     Source.LUCID,
-    "`children` and `named_children` give each direct child once, in order.",
+    "`children` and `named_children` give the direct children, in order.",
+)
+CHILDREN_ONCE = clause(
+    "walk.children-once",
+    Source.PYTORCH,
+    "A child with several names is given once, under the first.",
+    Aspect.RESULT,
 )
 PARAMETERS = clause(
     "walk.parameters",
@@ -77,14 +82,7 @@ NO_SUCH_PATH = clause(
     Source.PYTORCH,
     "A path that leads nowhere, or to another kind of member, is an AttributeError.",
 )
-ANY_DEPTH = clause(
-    "walk.any-depth",
-    Source.DECISION,
-    "Where traversal goes deeper than the language's stack, so do modes, casts, saving, loading, "
-    "printing and copying, without a visit for each path to a shared module.",
-)
 
-DEEP = 1100
 ARGUMENTS = {
     "parameters": {"recurse"},
     "buffers": {"recurse"},
@@ -131,7 +129,9 @@ def walk(world: World, op: Walk) -> object:
     every = _members(world, root, op)
     once = first_names(every)
     named = every if op.remove_duplicate is False else once
-    world.fire(EVERY_NAME if op.remove_duplicate is False else ONCE_EACH, len(once) < len(every))
+    if len(once) < len(every):
+        by_default = CHILDREN_ONCE if op.method.endswith("children") else ONCE_EACH
+        world.fire(EVERY_NAME if op.remove_duplicate is False else by_default)
     world.fire(PREFIX, op.prefix and named)
     if op.method == "parameters":
         warn_of_placeholders(world, [ref for _, ref in named])
@@ -170,10 +170,3 @@ def lookup(world: World, op: Lookup) -> object:
         raise world.refusal(NO_SUCH_PATH, "AttributeError")
     world.fire(why)
     return world.give(found, op.into)
-
-
-@rule
-def deep_tree(world: World, op: DeepTree) -> object:
-    require(not op.doubled or op.action not in ("load", "repr"), "a result with every path in it")
-    world.fire(ANY_DEPTH)
-    return DEEP, 2 if op.action == "load" else 1

@@ -35,14 +35,19 @@ Cast = tuple[Word, Clause | None]
 UNSPECIFIED: Cast = (Loose.ANY, None)
 
 
-def _rule(slug: str, rule: str, source: Source = Source.DECISION) -> Clause:
-    return clause(f"cast.{slug}", source, rule, Aspect.VALUES)
+def _rule(slug: str, rule: str) -> Clause:
+    return clause(f"cast.{slug}", Source.DECISION, rule, Aspect.VALUES)
+
+
+def _law(slug: str, rule: str) -> Clause:
+    """A result that follows from rounding the exact value once, whatever a framework's policy."""
+    return clause(f"cast.{slug}", Source.LAW, rule, Aspect.VALUES, law=5)
 
 
 SAME_DTYPE = _rule("same-dtype", "A cast to the same dtype keeps every bit, NaN payloads included.")
-FROM_BOOL = _rule("from-bool", "False becomes zero and True becomes one.")
-E8M0 = _rule("e8m0", "The E8M0 word w stands for 2^(w-127), and the word 0xff for NaN.")
-SUBNORMALS = _rule(
+FROM_BOOL = _law("from-bool", "False becomes zero and True becomes one.")
+E8M0 = _law("e8m0", "The E8M0 word w stands for 2^(w-127), and the word 0xff for NaN.")
+SUBNORMALS = _law(
     "keeps-subnormals", "A subnormal source or result is a number like any other, never flushed."
 )
 
@@ -102,7 +107,7 @@ def cast_value(
     return _round(value, target, rounding, saturate)
 
 
-INT_KEPT = _rule("int-kept", "An integer that the target integer type can hold keeps its value.")
+INT_KEPT = _law("int-kept", "An integer that the target integer type can hold keeps its value.")
 INT_WRAPS = _rule("int-wraps", "An integer outside the target integer type wraps modulo 2^width.")
 FLOAT_TO_INT = _rule(
     "float-to-int-truncates",
@@ -122,7 +127,7 @@ def _truncate(value: Value, target: IntFormat) -> Cast:
     return UNSPECIFIED
 
 
-NAN = _rule("nan-stays-nan", "NaN becomes some NaN; in a format without one it is unspecified.")
+NAN = _law("nan-stays-nan", "NaN becomes some NaN; in a format without one it is unspecified.")
 
 
 def _nan(target: FloatFormat) -> Cast:
@@ -172,25 +177,25 @@ OVERFLOW_DIRECTED = _rule(
     "A mode that rounds a finite value toward zero stops at the largest value and never overflows.",
 )
 SIGNED_ZERO = _rule("signed-zero", "Zero keeps its sign, unless the target has only one zero.")
-UNDERFLOW = _rule(
+UNDERFLOW = _law(
     "underflow",
     "A value that rounds to zero gives the zero of its sign, or the target's only zero.",
 )
-EXACT = _rule("exact", "A value that the target can hold does not change.", Source.LAW)
-TIES_TO_EVEN = _rule(
+EXACT = _law("exact", "A value that the target can hold does not change.")
+TIES_TO_EVEN = _law(
     "ties-to-even", "By default, a value halfway between two neighbours takes the even word."
 )
-ROUNDS_ONCE = _rule(
-    "rounds-once", "A cast rounds once, from the exact source value, to the nearest.", Source.LAW
+ROUNDS_ONCE = _law(
+    "rounds-once", "A cast rounds once, from the exact source value, to the nearest."
 )
 ROUNDS_BY = {
     Rounding.NEAREST_EVEN: ROUNDS_ONCE,
-    Rounding.NEAREST_AWAY: _rule(
+    Rounding.NEAREST_AWAY: _law(
         "nearest-away", "Nearest-away takes the nearer neighbour, and at a tie the one further out."
     ),
-    Rounding.TOWARD_ZERO: _rule("toward-zero", "Toward-zero takes the neighbour nearer to zero."),
-    Rounding.UP: _rule("rounds-up", "Rounding up takes the neighbour above."),
-    Rounding.DOWN: _rule("rounds-down", "Rounding down takes the neighbour below."),
+    Rounding.TOWARD_ZERO: _law("toward-zero", "Toward-zero takes the neighbour nearer to zero."),
+    Rounding.UP: _law("rounds-up", "Rounding up takes the neighbour above."),
+    Rounding.DOWN: _law("rounds-down", "Rounding down takes the neighbour below."),
 }
 
 

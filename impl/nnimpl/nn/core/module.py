@@ -173,16 +173,21 @@ class Module(Hooked):
         return self.to("metal")
 
     def half(self) -> Self:
-        return self.to(dtypes.float16)
+        return self._cast_floats(dtypes.float16)
 
     def bfloat16(self) -> Self:
-        return self.to(dtypes.bfloat16)
+        return self._cast_floats(dtypes.bfloat16)
 
     def float(self) -> Self:
-        return self.to(dtypes.float32)
+        return self._cast_floats(dtypes.float32)
 
     def double(self) -> Self:
-        return self.to(dtypes.float64)
+        return self._cast_floats(dtypes.float64)
+
+    def _cast_floats(self, dtype: dtypes.DType) -> Self:
+        """Complex slots are left alone: a real dtype would drop their imaginary parts."""
+        moving.cast_floats(self, dtype)
+        return self
 
     def share_memory(self) -> Self:
         """Does nothing: kept for code written for other frameworks."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from nnimpl.nn import functional
 from nnimpl.nn.core.module import Module
 from nnimpl.nn.layers.declaring import (
@@ -59,6 +61,11 @@ class LazyLinear(Linear):
         self.weight = UninitializedParameter(device=device, dtype=dtype)
         if bias:
             self.bias = UninitializedParameter(device=device, dtype=dtype)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        Linear._load_from_state_dict(self, *args, **kwargs)
+        if not isinstance(self.weight, UninitializedParameter) and self.weight.ndim == 2:
+            self.out_features, self.in_features = self.weight.shape
 
     def forward(self, input: Tensor) -> Tensor:
         if isinstance(self.weight, UninitializedParameter):

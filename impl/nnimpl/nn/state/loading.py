@@ -78,7 +78,7 @@ def _load(
     token = _running.set(transfer)
     try:
         with undone_on_failure(root, deeply=customised):
-            _walk(root, private, assign, report)
+            _walk(root, private, strict, assign, report)
             report.errors.extend(transfer.conflicts())
             _raise_for(root, report, strict)
             transfer.finish()
@@ -113,12 +113,13 @@ def _raise_for(root: Module, report: Report, strict: bool) -> None:
 _Visit = tuple["Module", str, dict[str, Any]]
 
 
-def _walk(root: Module, entries: dict[str, Any], assign: bool, report: Report) -> None:
+def _walk(
+    root: Module, entries: dict[str, Any], strict: bool, assign: bool, report: Report
+) -> None:
     def visit(module: Module, prefix: str, own: dict[str, Any]) -> Iterator[_Visit]:
         """Load one module, handing each child back to the loop below in its turn."""
         metadata = {**getattr(entries, "_metadata", {}).get(prefix[:-1], {}), _ASSIGN: assign}
-        # As in PyTorch, hooks always see strict=True, so that the lists are always complete.
-        module._load_from_state_dict(own, prefix, metadata, True, *report)
+        module._load_from_state_dict(own, prefix, metadata, strict, *report)
         shares = _shares_of_children(module, prefix, own)
         del own  # or a deep tree would hold every level's keys at once
         for name in list(shares):
@@ -183,7 +184,7 @@ def load_own(
         expected[prefix + EXTRA_STATE] = None
         if prefix + EXTRA_STATE in entries:
             module.set_extra_state(entries[prefix + EXTRA_STATE])
-    if not strict:
+    if not strict and _running.get() is None:  # a whole load reports its keys, strict or not
         return
 
     report.missing.extend(key for key in expected if key not in entries)

@@ -26,6 +26,11 @@ def to(root: Module, args: tuple[Any, ...], kwargs: dict[str, Any], recurse: boo
     _convert(slots, {t: dtype if differentiable(t.dtype) else None for t in chosen}, device)
 
 
+def cast_floats(root: Module, dtype: DType) -> None:
+    slots = holders(root)
+    _convert(slots, {t: dtype for t in slots if t.dtype.is_floating_point}, None)
+
+
 def retype(root: Module, spelling: object) -> None:
     device, dtype = parse_type(spelling)
     if not differentiable(dtype):

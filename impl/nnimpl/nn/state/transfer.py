@@ -10,9 +10,10 @@ import numpy as np
 from nnimpl.nn.core.routing import replace_tensor
 from nnimpl.nn.core.traversal import holders
 from nnimpl.numbers import cast
+from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import Parameter, Tensor, UninitializedParameter
 from nnimpl.tensors.autograd import differentiable
-from nnimpl.tensors.conversion import converted, warn_if_imaginary_lost
+from nnimpl.tensors.conversion import converted
 from nnimpl.tensors.kinds import bind, has_values
 from nnimpl.tensors.slots import Snapshot, overlap, storage_key
 from nnimpl.tensors.writing import overwrite, write
@@ -133,7 +134,8 @@ class Transfer:
         return ""
 
     def _copy(self, slot: Tensor, key: str, source: Tensor) -> str:
-        warn_if_imaginary_lost(source.dtype, slot.dtype)
+        if loss := _loss(source, slot.dtype):
+            return f"{key!r} {loss}; cast it first if that is meant"
         if not has_values(slot):
             bind(slot, converted(source, slot._storage.backend, slot.dtype, copy=True))
         elif slot._layout.flags.writeable:
@@ -159,6 +161,27 @@ class Transfer:
                     overwrite(target, source)
                 else:
                     write(target, cast(source._values(), target.dtype, out=target._layout))
+
+
+def _loss(source: Tensor, dtype: DType) -> str:
+    """What a cast to `dtype` would lose beyond the rounding of a float, or ""."""
+    drops_parts = source.dtype.is_complex and not dtype.is_complex
+    if source.dtype is dtype or (differentiable(dtype) and not drops_parts):
+        return ""
+    values = source._host_values().ravel()
+    if drops_parts and (values.imag != 0).any():
+        return f"has an imaginary part, which {dtype} would drop"
+    if differentiable(dtype) or not values.size:
+        return ""
+    if differentiable(source.dtype):
+        values = cast(np.ascontiguousarray(values.real) if drops_parts else values, "float64")
+        if not (np.isfinite(values).all() and (values == np.trunc(values)).all()):
+            return f"has a value that is no whole number, which {dtype} cannot hold"
+    is_bool = dtype.numpy == np.bool_
+    lowest, highest = (0, 1) if is_bool else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
+    if not lowest <= int(values.min()) <= int(values.max()) <= highest:
+        return f"has a value beyond the range of {dtype}"
+    return ""
 
 
 def _ready(slot: Tensor, source: Tensor) -> Tensor:

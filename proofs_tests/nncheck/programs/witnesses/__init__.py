@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from nncheck.programs.checks import forms_of
 from nncheck.programs.format import Program, handles_in
-from nncheck.programs.scalar_phrases import placed
+from nncheck.programs.generators.scalars import placed
 from nncheck.programs.witnesses import calls, init, scalars, state, trees
 from nncheck.programs.witnesses.inputs import INPUTS, TO_METAL
 from nnspec.machine.operations import Call, Cast, NewLinear, NewTensor, Op, To
@@ -14,11 +15,18 @@ WITNESSES = trees.WITNESSES | state.WITNESSES | calls.WITNESSES | init.WITNESSES
 
 def witness(clause_id: str, device: str = "cpu") -> Program:
     """Those about devices start on the CPU, and move to Metal or to the simulated device."""
-    program = tuple(_with_inputs(WITNESSES[clause_id]))
+    if clause_id not in WITNESSES:
+        return (forms_of(clause_id)[0],)
     if not clause_id.startswith("device."):
-        return tuple(_on(op, device) for op in program)
+        return completed(WITNESSES[clause_id], device)
+    program = completed(WITNESSES[clause_id], "cpu")
     move = To("m0", device=device) if device == "simulated" else TO_METAL
     return tuple(move if op == TO_METAL else op for op in program)
+
+
+def completed(program: Program, device: str) -> Program:
+    """With the operations that make its inputs, on that device."""
+    return tuple(_on(op, device) for op in _with_inputs(program))
 
 
 def _with_inputs(program: Program) -> Iterator[Op]:

@@ -15,19 +15,20 @@ from nncheck.programs.witnesses.inputs import (
     hook,
     loading,
 )
-from nnspec.machine import scenes
 from nnspec.machine.operations import (
     Backward,
     Call,
     CallBase,
     CallLinear,
     HasUninitialized,
+    LayerSizes,
     Load,
     RemoveHook,
     RequiresGrad,
     SetAttr,
     Shorthand,
     StateDict,
+    To,
     Walk,
     ZeroGrad,
 )
@@ -37,7 +38,6 @@ WITNESSES: dict[str, Program] = {
     "grad.only-floating": (SetAttr("m0", "a", "p4"), RequiresGrad("m0")),
     "grad.zero-grad": (*TREE, Backward("p1"), ZeroGrad("m0", False), ZeroGrad("m0")),
     "grad.accumulates": (WEIGHT, Backward("p0"), HALF, Backward("p0")),
-    "grad.buffer-keeps-flag": (scenes.CastTrainedBuffer(),),
     "grad.through-casts": (Backward("p0", "float16"), Backward("p0", clone=True)),
     "call.runs-forward": (CHILD, Call("m0", 3), Call("m0", fail=True)),
     "call.needs-forward": (CallBase(),),
@@ -47,7 +47,10 @@ WITNESSES: dict[str, Program] = {
         hook("forward_pre", "replace", "h1"),
         CALL,
     ),
-    "hook.forward": (hook("forward", "replace"), hook("forward", "log", "h1"), CALL),
+    "hook.forward": (
+        *(hook("forward", "replace"), hook("forward", "log", "h1"), CALL),
+        *(hook("forward", "remove", "h2", removes="h2"), hook("forward", "log", "h3"), CALL),
+    ),
     "hook.prepend": (hook("forward"), hook("forward", "log", "h1", prepend=True), CALL),
     "hook.with-kwargs": (
         hook("forward_pre", "replace", with_kwargs=True),
@@ -58,7 +61,10 @@ WITNESSES: dict[str, Program] = {
         hook("forward", "log", "h1", always_call=True),
         Call("m0", fail=True),
     ),
-    "hook.keeps-exception": (hook("forward", "raise", always_call=True), Call("m0", fail=True)),
+    "hook.keeps-exception": (
+        *(hook("forward", "raise", always_call=True), Call("m0", fail=True)),
+        Call("m0", fail=True, warnings_raise=True),
+    ),
     "hook.removed": (hook("forward"), hook("forward", "log", "h1"), RemoveHook("h0"), CALL),
     "hook.removed-during-call": (
         *(
@@ -71,14 +77,7 @@ WITNESSES: dict[str, Program] = {
     "hook.backward-pre": (hook("full_backward_pre", "replace"), BACKWARD),
     "hook.backward": (CHILD, hook("full_backward", "replace"), BACKWARD),
     "hook.backward-alias": (CHILD, hook("backward"), BACKWARD),
-    "hook.backward-several": (
-        scenes.CallSeveral(named=True),
-        scenes.CallSeveral(inputs_require_grad=False),
-    ),
-    "hook.backward-wrong-length": (scenes.CallSeveral(answer="short"),),
     "hook.needs-pair": (hook("forward_pre", "garble", with_kwargs=True), CALL),
-    "hook.backward-wrong-answer": (scenes.HookMishap("other shape"),),
-    "hook.backward-unreached": (scenes.HookMishap("dict output"),),
     "lazy.placeholders": (INPUTS["m7"],),
     "lazy.same-objects": (CallLinear("m7", 3), CallLinear("m7", 3)),
     "lazy.has-uninitialized": (
@@ -88,8 +87,10 @@ WITNESSES: dict[str, Program] = {
         HasUninitialized("m0"),
     ),
     "lazy.parameters-warns": (LAZY, Walk("m0", "parameters")),
-    "lazy.follows-casts": (LAZY, HALF, Shorthand("m0", "double")),
+    "lazy.follows-casts": (LAZY, HALF, To("m0", "float32"), Shorthand("m0", "bfloat16")),
     "lazy.load-materialises": (LAZY, *loading(a__weight="t6", a__bias="t0")),
+    "lazy.knows-sizes": (LAZY, *loading(a__weight="t6", a__bias="t0"), LayerSizes("m7")),
+    "lazy.saves-placeholders": (LAZY, SAVE),
     "lazy.loads-own-state": (LAZY, SAVE, LOAD),
     "lazy.placeholder-is-no-value": (StateDict("m7", "c0"), Load("m8", "c0")),
 }

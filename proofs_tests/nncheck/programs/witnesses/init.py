@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nncheck.programs.format import Program
-from nncheck.programs.phrases.init import float64
+from nncheck.programs.generators.init import float64
 from nncheck.programs.witnesses.inputs import (
     CHILD,
     FAKE,
@@ -16,7 +16,6 @@ from nncheck.programs.witnesses.inputs import (
     init,
     loading,
 )
-from nnspec.machine import scenes
 from nnspec.machine.operations import (
     Copy,
     DelAttr,
@@ -26,6 +25,7 @@ from nnspec.machine.operations import (
     SetAttr,
     SetEntry,
     StateDict,
+    To,
     View,
     Write,
 )
@@ -37,7 +37,16 @@ WITNESSES: dict[str, Program] = {
         buffer("b", "f2"),
         init(base=constant(1 + 2**-11 + 2**-30)),
     ),
-    "init.normal": (SetAttr("m0", "a", "f3"), buffer("b", "f5"), init(base=NORMAL)),
+    "init.normal": (SetAttr("m0", "a", "f3"), init(base=NORMAL)),
+    "init.normal-complex": (buffer("b", "f5"), init(base=NORMAL)),
+    "init.defaults": (
+        *(FAKE, SetAttr("m0", "b", "f3"), buffer("c", "f1")),
+        init(
+            ("b", InitSpec("normal", bare=True)),
+            ("c", InitSpec("constant", bare=True)),
+            base=InitSpec(bare=True),
+        ),
+    ),
     "init.draw-by-seed-and-name": (
         *(SetAttr("m0", "b", "f4"), SetAttr("m0", "a", "f3"), Copy("m0", "x0"), init(base=NORMAL)),
         *(DelAttr("x0", "b"), InitWeights("x0", NORMAL)),
@@ -68,7 +77,8 @@ WITNESSES: dict[str, Program] = {
     ),
     "init.spares-materialized": (WEIGHT, init()),
     "init.refills-in-place": (WEIGHT, View("p0", "x0"), init(base=InitSpec("ones", 0, 0, True))),
-    "init.bad-key": (FAKE, init(("(?=a)a", InitSpec())), init(("a.typo", InitSpec()))),
+    "init.bad-key": (FAKE, init(("(?=a)a", InitSpec()))),
+    "init.unmatched-name": (FAKE, init(("a.typo", InitSpec()))),
     "init.negative-deviation": (FAKE, init(base=InitSpec("normal", 0, float64(-1)))),
     "init.normal-row-on-integer": (FAKE, buffer("b", "f2"), init(("b", NORMAL))),
     "init.constant-out-of-range": (FAKE, buffer("b", "f2"), init(base=constant(128))),
@@ -77,7 +87,7 @@ WITNESSES: dict[str, Program] = {
         *(SetEntry("c0", "b", "t0"), Load("m0", "c0")),
     ),
     "init.load-binds": (FAKE, *loading(a="t3")),
-    "init.casts-without-storage": (FAKE, HALF),
+    "init.casts-without-storage": (FAKE, HALF, To("m0", "float32")),
     "init.whole-constant": (
         *(FAKE, buffer("b", "f7")),
         init(base=InitSpec("constant", whole=2**60 + 2**36 + 1)),
@@ -88,5 +98,4 @@ WITNESSES: dict[str, Program] = {
         *(SetAttr("m0", "a", "f3"), init(base=NORMAL, seed=None)),
         init(base=replace(NORMAL, reinit_materialized=True), seed=None),
     ),
-    "init.malformed-spec": (scenes.Malformed("init with a row that has no spec"),),
 }

@@ -1,10 +1,10 @@
-"""The objects and phrases that witnesses share. An object is made just before its first use."""
+"""The objects and operations that witnesses share. An object is made just before its first use."""
 
 from dataclasses import replace
 from typing import Any
 
 from nncheck.programs.format import Program
-from nncheck.programs.phrases.init import float64
+from nncheck.programs.generators.init import float64
 from nnspec.machine.operations import (
     AddHook,
     Call,

@@ -6,7 +6,6 @@ from typing import Any
 from nncheck.programs.format import Program
 from nnspec.machine.operations import (
     Cast,
-    CastMatrix,
     CheckedWord,
     Decode,
     Encode,
@@ -16,7 +15,6 @@ from nnspec.machine.operations import (
     Scalar,
     Tag,
 )
-from nnspec.machine.scenes import Malformed
 
 NATIVE, HALF = Scalar("float32", native=True), Scalar("float16")
 PAIR = Scalar("float64", native=True, complex=True)
@@ -77,16 +75,6 @@ WITNESSES: dict[str, Program] = {
     "cast.real-to-complex": narrow("complex64", ONE | MINUS),
     "cast.complex-to-real": (Cast("complex64", "float32", (ONE, TIE)),),
     "cast.complex-to-bool": (Cast("complex64", "bool", (0, ONE, MINUS, 0)),),
-    "cast.any-layout": (
-        CastMatrix("float32", "float16", (TIE, TIE + 1, MINUS), 2**15, "strided"),
-        CastMatrix("float32", "float16", (TIE, TIE + 1, MINUS), 2, "swapped"),
-        CastMatrix("float8_e8m0fnu", "float8_e8m0fnu", (0, 127, 255), 2, "subclass"),
-    ),
-    "cast.into-given-array": (
-        CastMatrix("int32", "float32", (1, 2, 2**24 + 1), 2**15, out="overlapping"),
-        CastMatrix("float32", "complex64", (ONE, TIE), 2, out="swapped"),
-    ),
-    "cast.malformed-call": (Malformed("cast into another shape"),),
     "encoding.native-tag": (Tag(NATIVE), Tag(Scalar("float64", native=True))),
     "encoding.configured-tag": (Tag(HALF), Tag(Scalar("float8_e4m3fnuz"))),
     "encoding.complex-tag": (Tag(PAIR),),

@@ -1,0 +1,10 @@
+"""Cases: fixed examples of what the spec's heap cannot hold, such as a signal or `__slots__`.
+
+Each is one plain function that takes a package with PyTorch's names, and asserts. Like a driver,
+it imports only the standard library and numpy.
+"""
+
+from nncheck.cases import arguments, arrays, copying, hooks, loading, names
+from nncheck.cases.registry import CASES, Case
+
+__all__ = ["CASES", "Case", "arguments", "arrays", "copying", "hooks", "loading", "names"]

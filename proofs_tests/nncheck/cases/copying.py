@@ -1,0 +1,67 @@
+"""Copies of a subclass that uses Python's own protocols."""
+
+import copy
+import pickle
+import threading
+from typing import Any
+
+from nncheck.cases.registry import case, importable
+
+METHODS = ("deepcopy", "pickle")
+
+
+@case("copy.keeps-python-slots", "A copy loses __slots__", "deepcopy", "pickle_", method=METHODS)
+def copy_slots(fw: Any, method: str) -> None:
+    """A copy keeps what a subclass holds in `__slots__`, as for any Python object."""
+
+    @importable
+    class Slotted(fw.nn.Module):
+        __slots__ = ("number",)
+
+    parent = fw.nn.Module()
+    parent.child = Slotted()
+    parent.child.number = 7
+    twin = pickle.loads(pickle.dumps(parent)) if method == "pickle" else copy.deepcopy(parent)
+    assert getattr(twin.child, "number", None) == 7
+
+
+@case(
+    "copy.asks-subclass",
+    "A copy ignores a child's __getstate__",
+    "deepcopy",
+    "pickle_",
+    method=METHODS,
+)
+def copy_with_getstate(fw: Any, method: str) -> None:
+    """A descendant that overrides `__getstate__` or `__deepcopy__` decides what is copied of it,
+    and so does the caller's memo."""
+
+    @importable
+    class LockHolder(fw.nn.Module):
+        def __getstate__(self) -> Any:
+            return {name: value for name, value in self.__dict__.items() if name != "lock"}
+
+    parent = fw.nn.Module()
+    parent.child = child = LockHolder()
+    child.number, child.weight, child.below = 7, fw.nn.Parameter(fw.ones(1)), fw.nn.Module()
+    child.lock = threading.Lock()
+    twin = pickle.loads(pickle.dumps(parent)) if method == "pickle" else copy.deepcopy(parent)
+    assert twin.child is not child and (twin.child.number, twin.child.weight.item()) == (7, 1)
+
+
+@case(
+    "copy.asks-subclass",
+    "deepcopy ignores a child's __deepcopy__, or the caller's memo",
+    "deepcopy",
+    by=("__deepcopy__", "memo"),
+)
+def copy_keeps_child(fw: Any, by: str) -> None:
+    class NeverCopied(fw.nn.Module):
+        def __deepcopy__(self, memo: Any) -> Any:
+            return self
+
+    parent = fw.nn.Module()
+    parent.child = child = fw.nn.Module() if by == "memo" else NeverCopied()
+    child.below = fw.nn.Module()
+    (child if by == "memo" else child.below).lock = threading.Lock()
+    assert copy.deepcopy(parent, {id(child): child} if by == "memo" else {}).child is child

@@ -1,0 +1,27 @@
+"""nnimpl on the CPU."""
+
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+import nnimpl
+
+PACKAGE = nnimpl
+COMPLETE = True
+LEVEL = "should"
+
+
+def describe(device: str | None) -> str:
+    if device not in (None, "cpu"):
+        raise ValueError(f"the numpy backend has no device {device!r}; try nnspec check metal")
+    return f"nnimpl {version('nnspec')} on cpu and a simulated device (not Metal)"
+
+
+def to_bits(t: Any) -> Any:
+    size = t.dtype.itemsize // (1 + t.dtype.is_complex)
+    return np.frombuffer(t.detach().numpy().tobytes(), f"u{size}")
+
+
+def unsaved_buffers(module: Any) -> set[str]:
+    return set(module._non_persistent)

@@ -1,0 +1,44 @@
+"""The little that a driver or a case shares with the harness."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log: list[Any] = []  # what hooks and overrides saw during one operation
+handles: dict[str, Any] = {}  # the program's objects, by name
+binding: list[Any] = []  # the package that the file being loaded is to use
+
+
+def package() -> Any:
+    """The framework, in a file that is loaded afresh for each package with PyTorch's names."""
+    return binding[-1]
+
+
+def requires(*paths: str) -> Callable[[F], F]:
+    """The function counts only if the package has all these, such as `nn.Module.zero_grad`."""
+
+    def mark(function: F) -> F:
+        vars(function)["requires"] = paths
+        return function
+
+    return mark
+
+
+def number(tensor: Any) -> int | None:
+    return None if tensor is None else int(tensor.item())
+
+
+def same(a: Any, b: Any) -> bool:
+    """For scripts: equality of plain values and identity of objects, in lists and tuples alike."""
+    if isinstance(b, list):
+        return isinstance(a, list | tuple) and len(a) == len(b) and all(map(same, a, b))
+    return type(a) is type(b) and a == b if isinstance(b, int | str) else a is b
+
+
+class ForwardError(Exception):
+    pass
+
+
+class HookError(Exception):
+    pass

@@ -1,0 +1,77 @@
+"""Comparing what a call raised or returned, what its hooks saw, and whether it warned."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nncheck.backends.base import NO_RESULT, Report
+from nncheck.judging.differences import Difference
+from nnspec.clauses import Aspect
+from nnspec.machine.outcomes import ANY_TEXT, Object, Outcome
+
+IsObject = Callable[[Object, Any], bool]
+
+
+def wrong_error(outcomes: tuple[Outcome, ...], report: Report) -> Difference | None:
+    """Unless some outcome raises as the backend did, or returns as it did."""
+    error = report["error"]
+    if any(_raises_alike(outcome, error) for outcome in outcomes):
+        return None
+    kinds = sorted({kind for outcome in outcomes for kind in outcome.raises})
+    got = f"{error}: {report['message'][:300]}" if error else "no error"
+    code = f"raises-{error}" if error else "accepts"
+    may_return = any(not outcome.raises for outcome in outcomes)
+    return Difference(Aspect.OUTCOME, code, "returns" if may_return else "raises", kinds, got)
+
+
+def _raises_alike(outcome: Outcome, error: str | None) -> bool:
+    return error in outcome.raises if error else not outcome.raises
+
+
+def other_differences(
+    outcomes: tuple[Outcome, ...], report: Report, is_object: IsObject
+) -> Iterator[Difference]:
+    """For a call that raised or returned as it should."""
+    fitting = [outcome for outcome in outcomes if _raises_alike(outcome, report["error"])]
+    if not report["error"] and (result := report["result"]) is not NO_RESULT:
+        results = [outcome.result for outcome in fitting]
+        fitting = [o for o in fitting if _is(o.result, result, is_object)]
+        if not fitting:
+            yield _unequal("result", "result", results, result, is_object)
+            return
+    logs = [outcome.log for outcome in fitting]
+    if not any(log is None or _is(log, report["log"], is_object) for log in logs):
+        yield _unequal("calls", "log", logs, report["log"], is_object)
+    if (warns := fitting[0].warns) is not None and warns != report["warned"]:
+        yield Difference(Aspect.WARNING, "warning", "warns", warns, not warns)
+
+
+def _unequal(
+    code: str, check: Any, options: list[Any], got: Any, is_object: IsObject
+) -> Difference:
+    """`fact` says whether the items are the right ones in another order."""
+    right = options[0]
+    is_list = isinstance(right, tuple) and isinstance(got, list) and len(right) == len(got)
+    fits = [[_is(r, g, is_object) for g in got] for r in right] if is_list else [[]]
+    is_reordered = all(map(any, fits)) and all(map(any, zip(*fits, strict=True)))
+    return Difference(Aspect.RESULT, code, check, options, got, fact="order" * is_reordered)
+
+
+def _is(expected: object, got: Any, is_object: IsObject) -> bool:
+    if expected is ANY_TEXT:
+        return isinstance(got, str)
+    if isinstance(expected, tuple):
+        fits = isinstance(got, list) and len(got) == len(expected)
+        return fits and all(_is(*pair, is_object) for pair in zip(expected, got, strict=True))
+    if isinstance(expected, Object):
+        return isinstance(got, dict) and is_object(expected, got)
+    return type(expected) is type(got) and expected == got
+
+
+def unnamed_cause(outcome: Outcome, report: Report) -> Difference | None:
+    groups, message = outcome.names, report["message"]
+    if not groups or not report["error"]:
+        return None
+    if any(all(re.search(rf"\b{re.escape(name)}\b", message) for name in g) for g in groups):
+        return None
+    return Difference(Aspect.MESSAGE, "message", "mentions", groups, message[:300])

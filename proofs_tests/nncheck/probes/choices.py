@@ -1,0 +1,99 @@
+"""For each choice of a profile, a program that tells its two options apart."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from nncheck.judging.findings import write_up
+from nncheck.judging.judge import Judge
+from nncheck.processes.worker import Crash
+from nncheck.programs.format import Program
+from nncheck.programs.witnesses import completed, witness
+from nncheck.programs.witnesses.inputs import SAVE, WEIGHT, loading
+from nncheck.running.dispatch import Setting, ask
+from nncheck.running.jobs import fitted
+from nnspec.machine.operations import Cast
+from nnspec.profiles import CHOICES, Choice
+
+# The clause whose witness does it. It may depend on earlier choices only.
+WITNESS_OF = {
+    "guards_parameters": "route.module-onto-parameter",
+    "guards_registered_names": "route.value-onto-registered",
+    "none_empties_slot": "route.none-onto-registered",
+    "guards_buffers": "route.value-unregisters-buffer",
+    "shorthands_spare_complex": "to.shorthands-on-complex",
+    "to_spares_complex": "to.complex-to-real-warns",
+    "load_truncates": "load.lossy-cast",
+    "omits_placeholders": "lazy.saves-placeholders",
+    "failed_load_keeps_copies": "load.failure-changes-nothing",
+    "failed_type_keeps_casts": "type.integer-with-grad",
+    "last_tied_value_wins": "load.tie-conflict",
+    "scalar_accepts_one_element": "load.one-element-into-scalar",
+    "compile_returns_none": "mode.compile",
+    "to_empty_discards": "to.empty",
+    "legacy_backward_hook": "hook.backward-alias",
+    "opaque_placeholders": "lazy.parameters-warns",
+}
+PROGRAMS = {
+    "load_always_assigns": (WEIGHT, *loading(a="t3")),
+    "state_dict_copies": (WEIGHT, SAVE, *loading(a="t0")),
+}
+_OVERFLOW = 0x44800000  # 1024 as a float32
+
+
+def program_for(choice: Choice, device: str = "cpu") -> Program:
+    if choice.name == "e4m3fn_saturates":
+        return (Cast("float32", "float8_e4m3fn", (_OVERFLOW,), device=device),)
+    if choice.name in PROGRAMS:
+        return completed(PROGRAMS[choice.name], device)
+    return witness(WITNESS_OF[choice.name], device)
+
+
+@dataclass(frozen=True)
+class Detected:
+    choice: Choice
+    taken: bool | Literal["neither", "unsupported", "error"]  # a bool is the profile's field
+    detail: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.choice.options[self.taken] if isinstance(self.taken, bool) else self.taken
+
+
+@dataclass
+class _Detect:
+    choice: Choice
+    earlier: dict[str, bool]
+
+    def run(self, judge: Judge) -> Detected:
+        own, fitting, wrongs = judge.profile, [], []
+        for option in (False, True):
+            field: Any = self.earlier | {self.choice.name: option}
+            judge.profile = replace(own, **field)
+            traced = fitted(judge, program_for(self.choice, judge.backend.device))
+            if isinstance(traced, str):
+                continue
+            found = [one for one in judge.run(traced) if one.code not in ("message", "order")]
+            if not found:
+                fitting.append(option)
+            elif found[0].difference is None:
+                return Detected(self.choice, "error", found[0].wrong)
+            else:
+                wrongs.append(write_up(judge, found[0]).detail)
+        if wrongs and not fitting:
+            return Detected(self.choice, "neither", "; ".join(dict.fromkeys(wrongs)))
+        # Otherwise the backend can run neither, or cannot show what they differ in.
+        return Detected(self.choice, fitting[0] if len(fitting) == 1 else "unsupported")
+
+
+def options_taken(found: list[Detected]) -> dict[str, bool]:
+    return {one.choice.name: one.taken for one in found if isinstance(one.taken, bool)}
+
+
+def detect(setting: Setting) -> list[Detected]:
+    found: list[Detected] = []
+    for choice in CHOICES:
+        try:
+            found.append(ask(setting, _Detect(choice, options_taken(found))))
+        except Crash as crash:
+            found.append(Detected(choice, "error", crash.cause))
+    return found

@@ -1,0 +1,78 @@
+"""Everything that gets a verdict: the spec's clauses, and the cases beside them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from nncheck.cases import CASES, Case
+from nnspec.clauses import ANYTHING, Clause, Source
+from nnspec.machine.operations import Op
+from nnspec.machine.world import require
+from nnspec.profiles import Profile
+from nnspec.stepping import CLAUSES
+from nnspec.tensors import TENSOR_DTYPES
+
+
+class RunCase(Op):
+    """One form of a case. `arguments` is a JSON object."""
+
+    name: str
+    arguments: str = "{}"
+
+
+@dataclass(frozen=True, eq=False)
+class CaseSlug(Clause):
+    """What the cases of one slug are reported under."""
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return check_named, (self.id,)
+
+
+def _slug(case: Case) -> CaseSlug:
+    source = Source.LAW if case.law else Source.DECISION
+    return CaseSlug(case.slug, case.rule, source, ANYTHING, case.function.__module__, case.law)
+
+
+CASE_SLUGS = tuple(_slug(case) for case in CASES.values() if case.function.__doc__)
+CHECKS: dict[str, Clause] = {check.id: check for check in (*CLAUSES, *CASE_SLUGS)}
+
+
+def check_named(id: str) -> Clause:
+    return CHECKS[id]
+
+
+def run_case(name: str, /, **arguments: object) -> RunCase:
+    return RunCase(name, json.dumps(arguments))
+
+
+def forms_of(slug: str) -> list[RunCase]:
+    cases = ((name, case) for name, case in CASES.items() if case.slug == slug)
+    return [run_case(name, **form) for name, case in cases for form in case.forms]
+
+
+def slug_of(profile: Profile, op: RunCase) -> Clause:
+    """A file may name any case, so it gets only the arguments that the case lists."""
+    require(op.name in CASES, f"{op.name[:80]!r} is no case")
+    case = CASES[op.name]
+    require(not getattr(profile, case.unless, False), f"it needs a profile without {case.unless}")
+    try:
+        given = json.loads(op.arguments)
+    except (ValueError, RecursionError):
+        given = None
+    require(isinstance(given, dict) and given.keys() >= case.options.keys(), "too few arguments")
+    for key, value in given.items():
+        is_listed = any(value == o and type(value) is type(o) for o in case.options.get(key, ()))
+        require(is_listed or ("pair" in case.options and _fits_array(key, value)), f"a bad {key}")
+    return CHECKS[case.slug]
+
+
+def _fits_array(key: str, value: Any) -> bool:
+    """The cases on arrays also take the dtypes, sizes and words of a stored program."""
+    match key, value:
+        case "pair", str():
+            return len(value.split()) == 2 and set(value.split()) <= TENSOR_DTYPES
+        case "rows", int():
+            return 0 < value <= 2**17
+        case "words", list():
+            return 0 < len(value) <= 256 and all(type(word) is int for word in value)
+    return key == "layout" and value in ("plain", "strided", "swapped", "subclass")

@@ -1,0 +1,1 @@
+"""Generators: each adds a short run of operations to a program under construction."""

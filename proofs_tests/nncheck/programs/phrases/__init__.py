@@ -1,1 +1,0 @@
-"""Phrases: short runs of operations, from which programs are put together."""

@@ -1,0 +1,106 @@
+"""Finding a driver, and reading what it can do from its functions and traits."""
+
+import importlib
+import importlib.util
+import inspect
+import itertools
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from nncheck.drivers import python, support
+
+FOLDER = Path(support.__file__).parent
+# A driver that names a PACKAGE starts with the functions of these files.
+PYTORCH_NAMES = ("pytorch_tensors", "pytorch_modules", "subclasses", "nnimpl_names")
+_numbers = itertools.count()
+
+
+class Driver:
+    """`name` is a driver's file or module, or a package with PyTorch's names."""
+
+    def __init__(self, name: str) -> None:
+        found = _run_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
+        names = vars(found)
+        is_driver = (
+            name.endswith(".py") or "nn" not in names or {"PACKAGE", "new_module"} & {*names}
+        )
+        is_driver = is_driver and {"PACKAGE", "new_module", "cast", "from_bits"} & {*names}
+        if not is_driver and not _has(found, "nn.Module"):
+            raise ValueError(
+                f"{name} is no driver, since it defines none of cast, from_bits, new_module and "
+                "PACKAGE; and it is no package with PyTorch's names, since it has no nn.Module"
+            )
+        self.package: Any = names.get("PACKAGE") if is_driver else found
+        self.name = Path(name).stem if name.endswith(".py") else name
+        self.modules: list[ModuleType] = [support, python]
+        if self.package is not None:
+            support.binding.append(self.package)
+            self.modules += [_run_file(FOLDER / f"{file}.py") for file in PYTORCH_NAMES]
+            support.binding.pop()
+        self.own = found if is_driver else None
+        self.modules += [found] * bool(is_driver)
+
+        merged = {key: value for module in self.modules[1:] for key, value in vars(module).items()}
+        self.traits = {key: value for key, value in merged.items() if key.isupper()}
+        self.functions: dict[str, Callable[..., Any]] = {}
+        self.missing: dict[str, str] = {}  # for a function that does not count, the reason
+        for key, value in merged.items():
+            if not inspect.isfunction(value):
+                continue
+            if key in self.traits.get("WITHOUT", ()):
+                self.missing[key] = f"{key}()"
+            elif absent := self.absent(vars(value).get("requires", ())):
+                self.missing[key] = absent[0]
+            else:
+                self.functions[key] = value
+
+    def absent(self, paths: Any) -> list[str]:
+        """A complete package is asked for everything, so what it has lost is a finding."""
+        paths = () if self.traits.get("COMPLETE") else [path.lstrip(".") for path in paths]
+        return [f"{self.package.__name__}.{p}" for p in paths if not _has(self.package, p)]
+
+    @property
+    def files(self) -> list[str]:
+        """Those that its functions come from; a later one overrides an earlier one."""
+        own = [str(module.__file__) for module in self.modules]
+        borrowed = {function.__code__.co_filename for function in self.functions.values()}
+        return [*sorted(f for f in borrowed - {*own} if Path(f).parent == FOLDER), *own]
+
+    def signatures(self) -> dict[str, Mapping[str, Any]]:
+        return {name: _signature(function) for name, function in self.functions.items()}
+
+
+def _run_file(path: Path) -> ModuleType:
+    """A new module each time, under a name by which pickle can find its classes."""
+    spec = importlib.util.spec_from_file_location(f"nnspec_driver_{next(_numbers)}", path.resolve())
+    assert spec is not None and spec.loader is not None
+    if path.resolve().parent != FOLDER.resolve():  # a user's driver may import the files beside it
+        sys.path.append(os.fspath(path.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _has(package: object, path: str) -> bool:
+    try:
+        reduce(getattr, path.split("."), package)
+    except AttributeError:
+        return False
+    return True
+
+
+def _signature(function: Callable[..., Any]) -> Mapping[str, Any]:
+    """`most` and `keywords` are None where there is no limit."""
+    signature = inspect.signature(function)
+    kinds = [parameter.kind.name for parameter in signature.parameters.values()]
+    return {
+        "most": None if "VAR_POSITIONAL" in kinds else sum("POSITIONAL" in kind for kind in kinds),
+        "keywords": None if "VAR_KEYWORD" in kinds else list(signature.parameters),
+        "returns": signature.return_annotation not in (None, "None"),
+        "name": function.__name__,
+    }

@@ -1,0 +1,108 @@
+"""All that a user can see after an operation, through a driver's functions.
+
+A value is None, a bool, an int, a string, a list of values, or `{"id": ...}` for an object.
+`objects` has, by id, the facts of every module, tensor and checkpoint that a value reaches.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+# Each fact, and the function that reads it. A fact whose function is missing is not reported.
+REGISTRIES = {"parameters": "own_parameters", "buffers": "own_buffers", "modules": "own_children"}
+OF_A_MODULE = {"training": "is_training", "extra": "extra_of"}
+OF_A_TENSOR = {
+    "parameter": "is_parameter",
+    "dtype": "dtype_of",
+    "device": "device_of",
+    "requires_grad": "requires_grad_of",
+    "placeholder": "is_placeholder",
+    "fake": "is_storage_free",
+}
+FUNCTION_OF = {
+    **REGISTRIES,
+    **OF_A_MODULE,
+    **OF_A_TENSOR,
+    **{f"is_{kind}": f"is_{kind}" for kind in ("module", "tensor")},
+    **{fact: f"{fact}_of" for fact in ("shape", "storage", "grad", "metadata")},
+    "words": "to_bits",
+}
+Facts = dict[str, Any]
+_ABSENT = object()
+_PLAIN = (type(None), int, str, bool)
+
+
+class Observer:
+    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self.read = {fact: functions[f] for fact, f in FUNCTION_OF.items() if f in functions}
+        self.of_a_tensor = [(f, self.read[f]) for f in OF_A_TENSOR if f in self.read]
+        self.is_tensor: Callable[[Any], Any] = self.read.get("is_tensor", lambda _: False)
+        self.is_module: Callable[[Any], Any] = self.read.get("is_module", lambda _: False)
+        self.alive: dict[int, object] = {}  # so that no id is used twice within a program
+        self.objects: dict[int, Facts] = {}
+        self.attributes: Collection[str] = ()
+
+    def begin_step(self, attributes: Collection[str]) -> None:
+        """`attributes` are the names to try on each module."""
+        self.objects, self.attributes = {}, attributes
+
+    def value(self, x: Any) -> Any:
+        key = id(x)
+        if key in self.objects:
+            return {"id": key}
+        if type(x) in _PLAIN:
+            return x
+        if self.is_tensor(x):
+            self.objects[key] = self._tensor(x)
+        elif self.is_module(x):
+            self._module(x, self.objects.setdefault(key, {"type": "module"}))
+        elif isinstance(x, dict):
+            self._checkpoint(x, self.objects.setdefault(key, {"type": "checkpoint"}))
+        elif isinstance(x, list | tuple):
+            return [self.value(item) for item in x]
+        else:
+            return f"<{type(x).__name__}>"
+        self.alive[key] = x
+        return {"id": key}
+
+    def _tensor(self, x: Any) -> Facts:
+        read, facts = self.read, {fact: function(x) for fact, function in self.of_a_tensor}
+        facts["type"] = "tensor"
+        if facts.get("placeholder") or facts.get("fake"):
+            try:
+                facts["shape"] = list(read["shape"](x))
+            except RuntimeError:
+                facts["shape"] = None
+            return facts
+        facts["shape"], facts["words"] = list(read["shape"](x)), words_in(read["words"](x))
+        if "storage" in read:
+            facts["storage"] = read["storage"](x)
+        if "grad" in read:
+            facts["grad"] = None if (grad := read["grad"](x)) is None else self._gradient(x, grad)
+        return facts
+
+    def _gradient(self, x: Any, grad: Any) -> Any:
+        kinds = [self.read[fact] for fact in ("dtype", "shape", "device") if fact in self.read]
+        is_alike = all(of(grad) == of(x) for of in kinds)
+        return words_in(self.read["words"](grad)) if is_alike else "unlike its tensor"
+
+    def _module(self, x: Any, facts: Facts) -> None:
+        value, names = self.value, set(self.attributes)
+        for registry in REGISTRIES:
+            members = self.read[registry](x) if registry in self.read else {}
+            facts[registry] = [[name, value(member)] for name, member in members.items()]
+            names.update(name for name in members if isinstance(name, str))
+        found = ((name, getattr(x, name, _ABSENT)) for name in names)
+        facts["reads"] = {name: value(held) for name, held in found if held is not _ABSENT}
+        facts.update((f, value(self.read[f](x))) for f in OF_A_MODULE if f in self.read)
+
+    def _checkpoint(self, x: dict[str, Any], facts: Facts) -> None:
+        facts["entries"] = [[key, self.value(entry)] for key, entry in x.items()]
+        if "metadata" in self.read:
+            found = self.read["metadata"](x)
+            facts["metadata"] = found if found is None else {p: dict(found[p]) for p in found}
+
+
+def words_in(words: Any) -> Any:
+    return words.ravel().tolist() if isinstance(words, np.ndarray) else words

@@ -1,0 +1,1 @@
+"""A finding as a Python script: the calls that ran, and the driver source that they reached."""

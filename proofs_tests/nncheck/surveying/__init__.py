@@ -1,1 +1,0 @@
-"""What a framework does on the points where frameworks differ, seen and not judged."""
