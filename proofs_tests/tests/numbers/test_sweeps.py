@@ -130,30 +130,18 @@ def test_a_broken_backend_has_no_verdict(function):
         swept(function, "float16", "float8_e5m2")
 
 
-DOOMED = """
-import os, time
-from nncheck.backends.shipped import MlDtypes
-
-class Crashes(MlDtypes):
-    def cast_array(self, *arguments):
-        os._exit(0)
-
-class Hangs(MlDtypes):
-    def __init__(self, device):
-        time.sleep(600)
-"""
+HELLO = {"id": 1, "format": "nnspec-exec", "version": 1, "name": "doomed"}
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"), [("Crashes", "crashes: exit status 0"), ("Hangs", "hangs")]
+    ("on_a_cast", "cause"), [("exit 0", "crashes: exit status 0"), ("sleep 600", "hangs")]
 )
-def test_a_crash_or_a_hang_is_an_error(nnspec, tmp_path, monkeypatch, kind, cause):
-    (tmp_path / "doomed.py").write_text(DOOMED)
-    if kind == "Hangs":
-        monkeypatch.setattr(worker, "STARTUP_SECONDS", 0.5)
-    status, out, text = nnspec(
-        "sweep", f"doomed:{kind}", "--from", "half", "--to", "bf16", "--jobs", 1
-    )
+def test_a_crash_or_a_hang_is_an_error(nnspec, tmp_path, monkeypatch, on_a_cast, cause):
+    hello = json.dumps(HELLO | {"capabilities": ["cast", "float16", "bfloat16"]})
+    (tmp_path / "doomed.sh").write_text(f"read line; echo '{hello}'; read line; {on_a_cast}")
+    if cause == "hangs":
+        monkeypatch.setattr(worker, "STARTUP_SECONDS", 3)
+    status, out, text = nnspec("sweep --exec 'sh doomed.sh' --from half --to bf16 --jobs 1")
     assert (status, cause in text, "PASS" in out) == (2, True, False)
 
 
