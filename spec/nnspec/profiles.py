@@ -78,7 +78,7 @@ _TAKEN = {
     "guards_registered_names": (0, 1, 1, 1, 0),
     "none_empties_slot": (0, 1, 1, 1, 0),
     "guards_buffers": (0, 1, 1, 1, 0),
-    "shorthands_spare_complex": (1, 1, 0, 0, 1),
+    "shorthands_spare_complex": (1, 1, 0, 1, 1),
     "to_spares_complex": (0, 0, 0, 0, 1),
     "load_always_assigns": (0, 0, 0, 0, 1),
     "state_dict_copies": (0, 0, 0, 0, 1),

@@ -107,6 +107,12 @@ def boundary_words(source: Format, target: Format) -> tuple[int, ...]:
     return tuple(dict.fromkeys([*_special_words(source), *words]))
 
 
+def one_for_each_exponent(source: FloatFormat) -> tuple[int, ...]:
+    """A cast by shifts can be right at every threshold, and wrong where a shift's count wraps."""
+    fraction = source.smallest_normal * 2 // 3
+    return tuple(range(fraction, source.largest, source.smallest_normal))
+
+
 def _hard_thresholds(target: RealFormat) -> list[int]:
     """Around one, zero, the smallest normal value and the end of the range; ties both ways."""
     anchors = [threshold_below(Finite(False, 1), target) + 1, 2, threshold_count(target) - 3]

@@ -6,7 +6,7 @@ from itertools import cycle, islice, product
 from math import prod
 from typing import Any
 
-from nncheck.numbers.boundaries import boundary_words
+from nncheck.numbers.boundaries import boundary_words, one_for_each_exponent
 from nncheck.programs.building import Builder
 from nnspec.machine import operations as ops
 from nnspec.numbers import container, encodings
@@ -174,6 +174,9 @@ def boundary_casts(device: str, seed: int, part: int = 0, parts: int = 1) -> lis
                     word for pair in zip(words, words[::-1], strict=True) for word in pair
                 )
             casts.append(placed(ops.Cast(source, target, words), device))
+            if source == "float32":
+                spread = one_for_each_exponent(FLOAT32)
+                casts.append(placed(ops.Cast(source, target, spread), device))
             if target in FLOATS:
                 casts.append(
                     ops.Cast(
