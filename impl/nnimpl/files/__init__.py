@@ -3,6 +3,7 @@
 from nnimpl.files.checkpoint import Checkpoint, CheckpointError, Stored
 from nnimpl.files.opening import open_checkpoint
 from nnimpl.files.states import load, save
+from nnimpl.files.tlstate import read_torchlean_state
 from nnimpl.files.torchlean import read_torchlean_json, read_torchlean_stream
 from nnimpl.files.writing import write_checkpoint
 
@@ -13,6 +14,7 @@ __all__ = [
     "load",
     "open_checkpoint",
     "read_torchlean_json",
+    "read_torchlean_state",
     "read_torchlean_stream",
     "save",
     "write_checkpoint",

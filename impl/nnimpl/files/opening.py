@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from nnimpl.files import safetensors, shards, torchlean
+from nnimpl.files import safetensors, shards, tlstate, torchlean
 from nnimpl.files.checkpoint import Checkpoint, CheckpointError, quote
 from nnimpl.files.folders import choose_checkpoint
 from nnimpl.files.reading import MAX_JSON, Handles, Source, parse_json
@@ -78,6 +78,8 @@ def _read_binary(source: Source) -> Checkpoint | None:
         return safetensors.read(source)
     if head.startswith(torchlean.MAGIC):
         return torchlean.checkpoint_from_stream(source)
+    if head.startswith(tlstate.MAGIC):
+        return tlstate.read(source)
     if head.startswith(b"PK"):
         from nnimpl.files import npz, zips
 

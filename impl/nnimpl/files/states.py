@@ -90,5 +90,5 @@ def _values(stored: Stored) -> Array:
         return cast(stored.read(), wide, source=stored.scalar)
     raise CheckpointError(
         f"no dtype holds every value of {name_of(stored.scalar)}; "
-        "read its words with nnimpl.files.read_torchlean_json"
+        "read its words with nnimpl.files.read_torchlean_json or read_torchlean_state"
     )

@@ -4,13 +4,12 @@ import json
 import math
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from nnimpl.files.checkpoint import (
-    MAX_RANK,
     Array,
     Checkpoint,
     CheckpointError,
@@ -25,17 +24,17 @@ from nnimpl.files.checkpoint import (
     storage_of,
 )
 from nnimpl.files.reading import MAX_JSON, Source, parse_json
+from nnimpl.files.torchlean_fields import Cursor, Read, count_field, shape_fields
 from nnimpl.numbers import encodings
 from nnimpl.numbers.dtypes import DType, complex64, complex128, float32, float64
 from nnimpl.numbers.encodings import Encoding
-from nnimpl.numbers.formats import word_dtype
+from nnimpl.numbers.formats import FloatFormat, word_dtype
 
 MAGIC = b"TLSF32B"
 STREAM_VERSION = 1
 EARLIER_TAG = "torchlean_paramlist_bits_v1"
 # The note in which a checkpoint remembers its tag, so that it can be written back under it.
 TAG_NOTE = "torchlean_format"
-MAX_TENSORS = 10**6
 # Far more than any word has, and few enough that `1e999999` costs nothing.
 _MAX_DIGITS = 100
 _COMPLEX: dict[Scalar, DType] = {float32: complex64, float64: complex128}
@@ -63,7 +62,7 @@ def read_torchlean_json(
     encoding, tensors = _decode(parse_json(data, "the file", natural))
     if tag is not None and encoding != _encoding(tag):
         raise CheckpointError(f"the tag is {encoding.tag}, not {tag}")
-    return _expected(tensors, shapes)
+    return of_shapes(tensors, shapes)
 
 
 def read_torchlean_stream(data: bytes, shapes: Sequence[Shape] | None = None) -> Words:
@@ -72,7 +71,7 @@ def read_torchlean_stream(data: bytes, shapes: Sequence[Shape] | None = None) ->
         (shape, np.frombuffer(data, "<u4", math.prod(shape), offset).reshape(shape).copy())
         for shape, offset in _scan(lambda start, size: data[start : start + size], len(data))
     ]
-    return _expected(tensors, shapes)
+    return of_shapes(tensors, shapes)
 
 
 def checkpoint_from_json(document: Any) -> Checkpoint:
@@ -109,16 +108,12 @@ def scalar_for(encoding: Encoding) -> Scalar:
 
 
 def write_json(checkpoint: Checkpoint, file: BinaryIO) -> None:
-    tensors = _uniform(checkpoint)
-    encoding = _encoding_to_write(checkpoint, tensors)
+    tensors = uniform(checkpoint)
+    encoding = encoding_to_write(checkpoint, tensors)
     # The text before each tensor's values. Every tensor but the first ends the one before it.
     openings: list[bytes] = []
     for key, stored in tensors.items():
-        axes = encoding.nesting - (coordinate_of(stored.scalar) is not stored.scalar)
-        rank = len(stored.shape) - axes
-        if stored.shape[max(rank, 0) :] != (2,) * axes:
-            raise CheckpointError(f"{quote(key)} does not hold pairs, as {encoding.tag} does")
-        shape = _items(checked_shape(stored.shape[:rank], quote(key)))
+        shape = _items(shape_in(encoding, key, stored))
         openings.append(b"]}," * bool(openings) + b'{"shape":[%b],"values":[' % shape)
     start, end = f'{{"format":"{encoding.tag}","state":['.encode(), b"]}" * (1 + bool(tensors))
     _require_room(encoding, list(tensors.values()), sum(map(len, (start, *openings, end))))
@@ -126,7 +121,8 @@ def write_json(checkpoint: Checkpoint, file: BinaryIO) -> None:
     for opening, (key, stored) in zip(openings, tensors.items(), strict=True):
         file.write(opening)
         for position, block in enumerate(stored.blocks()):
-            file.write(b"," * bool(position) + _items(_encode(encoding, key, block)))
+            values = encoding.encode(words_to_write(encoding, key, block))
+            file.write(b"," * bool(position) + _items(values))
     file.write(end)
 
 
@@ -149,22 +145,19 @@ def _require_room(encoding: Encoding, tensors: list[Stored], size: int) -> None:
     if size > MAX_JSON:
         raise CheckpointError(
             f"as JSON these {words:,} values take more than {MAX_JSON:,} bytes, which is the most "
-            "that can be read; the TorchLean stream and safetensors have no such limit"
+            "that can be read; TLSTATE and safetensors have no such limit"
         )
 
 
 def write_stream(checkpoint: Checkpoint, file: BinaryIO) -> None:
-    tensors = _uniform(checkpoint)
-    if len(tensors) > MAX_TENSORS:
-        raise CheckpointError(f"a stream holds at most {MAX_TENSORS:,} tensors")
-    file.write(MAGIC + struct.pack("<2Q", STREAM_VERSION, len(tensors)))
+    tensors = uniform(checkpoint)
+    file.write(MAGIC + struct.pack("<Q", STREAM_VERSION) + count_field(tensors))
     for key, stored in tensors.items():
         if stored.scalar is not float32:
             raise CheckpointError(
                 f"the stream holds only float32, and {quote(key)} is {name_of(stored.scalar)}"
             )
-        rank = len(checked_shape(stored.shape, quote(key)))
-        file.write(struct.pack(f"<{rank + 2}Q", rank, *stored.shape, stored.count))
+        file.write(shape_fields(checked_shape(stored.shape, quote(key))))
         for block in stored.blocks():
             file.write(block.data)
 
@@ -200,7 +193,7 @@ def _decode(document: Any) -> tuple[Encoding, Words]:
     return encoding, tensors
 
 
-def _expected(tensors: Words, shapes: Sequence[Shape] | None) -> Words:
+def of_shapes(tensors: Words, shapes: Sequence[Shape] | None) -> Words:
     if shapes is None:
         return tensors
     if len(tensors) != len(shapes):
@@ -211,43 +204,30 @@ def _expected(tensors: Words, shapes: Sequence[Shape] | None) -> Words:
     return tensors
 
 
-def _scan(read: Callable[[int, int], bytes], size: int) -> list[tuple[Shape, int]]:
-    """Each tensor's shape, and where its data begins."""
+def _scan(read: Read, size: int) -> list[tuple[Shape, int]]:
     if read(0, min(size, len(MAGIC))) != MAGIC:
         raise CheckpointError("the stream does not begin with TLSF32B")
-    position = len(MAGIC)
-
-    def take(length: int) -> int:
-        nonlocal position
-        if position + length > size:
-            raise CheckpointError(f"truncated: the stream claims more than its {size:,} bytes")
-        position += length
-        return position - length
-
-    def numbers(count: int) -> tuple[int, ...]:
-        return struct.unpack(f"<{count}Q", read(take(8 * count), 8 * count))
-
-    version, total = numbers(2)
+    cursor = Cursor(read, size, len(MAGIC))
+    (version,) = cursor.numbers(1)
     if version != STREAM_VERSION:
         raise CheckpointError(f"the stream has version {version}, not {STREAM_VERSION}")
-    if total > MAX_TENSORS:
-        raise CheckpointError(f"the stream claims {total:,} tensors; the limit is {MAX_TENSORS:,}")
-    found = []
-    for index in range(total):
-        (rank,) = numbers(1)
-        if rank > MAX_RANK:
-            raise CheckpointError(f"tensor {index} has {rank} dimensions; the limit is {MAX_RANK}")
-        *sizes, count = numbers(rank + 1)
-        shape = checked_shape(sizes, f"tensor {index}")
-        if count != math.prod(shape):
-            raise CheckpointError(f"tensor {index} has shape {sizes} but {count} values")
-        found.append((shape, take(4 * count)))
+    found = cursor.tensors(4)
+    position = cursor.position
     if position < size:
         raise CheckpointError(f"{size - position:,} trailing bytes follow the last tensor")
     return found
 
 
-def _uniform(checkpoint: Checkpoint) -> dict[str, Stored]:
+def shape_in(encoding: Encoding, key: str, stored: Stored) -> Shape:
+    """The shape that the file gives a tensor: without the axes that hold its pairs."""
+    axes = encoding.nesting - (coordinate_of(stored.scalar) is not stored.scalar)
+    rank = len(stored.shape) - axes
+    if stored.shape[max(rank, 0) :] != (2,) * axes:
+        raise CheckpointError(f"{quote(key)} does not hold pairs, as {encoding.tag} does")
+    return checked_shape(stored.shape[:rank], quote(key))
+
+
+def uniform(checkpoint: Checkpoint) -> dict[str, Stored]:
     """Every entry by position, so a tied tensor comes once for each of its keys."""
     tensors: dict[str, Stored] = {}
     for key, entry in checkpoint.entries.items():
@@ -269,7 +249,7 @@ def _uniform(checkpoint: Checkpoint) -> dict[str, Stored]:
     return tensors
 
 
-def _encoding_to_write(checkpoint: Checkpoint, tensors: dict[str, Stored]) -> Encoding:
+def encoding_to_write(checkpoint: Checkpoint, tensors: dict[str, Stored]) -> Encoding:
     """The tag that the checkpoint came with, while it fits. Otherwise the usual one."""
     scalar = next((stored.scalar for stored in tensors.values()), None)
     if TAG_NOTE in checkpoint.notes:
@@ -285,17 +265,21 @@ def _encoding_to_write(checkpoint: Checkpoint, tensors: dict[str, Stored]) -> En
     return real if part is scalar else encodings.complex_of(real)
 
 
-def _encode(encoding: Encoding, key: str, block: Array) -> list[Any]:
+def words_to_write(encoding: Encoding, key: str, block: Array) -> Array:
     format = encoding.format
     words = block.view(word_dtype(format.width))
-    if encoding.is_native:
-        nans = words[words & format.sign_bit - 1 > format.beyond]
-        if (lost := nans[nans != format.nan]).size:
-            raise CheckpointError(
-                f"{quote(key)} holds the NaN {int(lost[0]):#x}, whose sign or payload a native "
-                f"tag would lose; {encodings.configured(format).tag} keeps it"
-            )
-    return encoding.encode(words.reshape(-1, *(2,) * encoding.nesting))
+    if encoding.is_native and (nan := other_nan(words, format)) is not None:
+        raise CheckpointError(
+            f"{quote(key)} holds the NaN {nan:#x}, whose sign or payload a native "
+            f"tag would lose; {encodings.configured(format).tag} keeps it"
+        )
+    return words.reshape(-1, *(2,) * encoding.nesting)
+
+
+def other_nan(words: Array, format: FloatFormat) -> int | None:
+    """The first NaN that is not the one that Lean's native floats have."""
+    nans = words[words & format.sign_bit - 1 > format.beyond]
+    return next(map(int, nans[nans != format.nan]), None)
 
 
 def _items(values: Sequence[Any]) -> bytes:

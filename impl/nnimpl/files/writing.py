@@ -6,14 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from nnimpl.files import safetensors, shards, torchlean
+from nnimpl.files import safetensors, shards, tlstate, torchlean
 from nnimpl.files.atomic import replacing
 from nnimpl.files.checkpoint import Checkpoint
 
-FileFormat = Literal["safetensors", "torchlean-json", "torchlean-stream"]
+FileFormat = Literal["safetensors", "torchlean-state", "torchlean-json", "torchlean-stream"]
 
 _WRITERS: dict[str, Callable[[Checkpoint, BinaryIO], None]] = {
     "safetensors": safetensors.write,
+    "torchlean-state": tlstate.write,
     "torchlean-json": torchlean.write_json,
     "torchlean-stream": torchlean.write_stream,
 }

@@ -1,4 +1,4 @@
-"""TorchLean's two checkpoint containers: the JSON document and the float32 stream.
+"""TorchLean's JSON document and its float32 stream. `tlstate` has its third container.
 
 Tensors have no names. A reader is told the shapes to expect, and binds tensors by position. It
 gives every tensor or one refusal; with a refusal comes only the clause that refused.
@@ -128,9 +128,9 @@ HEADER = b"TLSF32B" + (1).to_bytes(8, "little")
 
 
 def write_stream(tensors: tuple[Stored, ...]) -> tuple[bytes, tuple[Clause, ...]]:
-    data = HEADER + _u64s(len(tensors))
+    data = HEADER + u64s(len(tensors))
     for tensor in tensors:
-        data += _u64s(len(tensor.shape), *tensor.shape, len(tensor.values))
+        data += u64s(len(tensor.shape), *tensor.shape, len(tensor.values))
         for word in tensor.values:
             assert isinstance(word, int), "a stream holds float32 words only"
             data += word.to_bytes(4, "little")
@@ -138,41 +138,57 @@ def write_stream(tensors: tuple[Stored, ...]) -> tuple[bytes, tuple[Clause, ...]
 
 
 def read_stream(data: bytes, shapes: tuple[Shape, ...]) -> Reading:
-    """The expected shapes fix every byte but the words, so reading is mostly comparing."""
-    at = 0
-
-    def mismatch(*fields: tuple[bytes, Refusal, Clause]) -> Reading | None:
-        nonlocal at
-        for expected, refusal, rule in fields:
-            found = data[at : at + len(expected)]
-            if not expected.startswith(found):
-                return refusal, (rule,)
-            if found != expected:
-                return Refusal.TRUNCATED, (STREAM_TRUNCATED,)
-            at += len(expected)
-        return None
-
-    if refused := mismatch(
+    cursor = Cursor(data, STREAM_TRUNCATED)
+    if refused := cursor.expect(
         (HEADER, Refusal.OTHER_FORMAT, STREAM_HEADER),
-        (_u64s(len(shapes)), Refusal.TENSOR_COUNT, TENSOR_COUNT),
+        (u64s(len(shapes)), Refusal.TENSOR_COUNT, TENSOR_COUNT),
     ):
         return refused
     tensors = []
     for shape in shapes:
-        if refused := mismatch(
-            (_u64s(len(shape), *shape), Refusal.SHAPE, SHAPE),
-            (_u64s(prod(shape)), Refusal.VALUE_COUNT, VALUE_COUNT),
-        ):
+        if refused := cursor.expect_shape(shape):
             return refused
-        start, at = at, at + 4 * prod(shape)
-        if at > len(data):
+        words = cursor.words(prod(shape), 4)
+        if words is None:
             return Refusal.TRUNCATED, (STREAM_TRUNCATED,)
-        words = (int.from_bytes(data[i : i + 4], "little") for i in range(start, at, 4))
-        tensors.append(Stored(shape, tuple(words)))
-    if at < len(data):
+        tensors.append(Stored(shape, words))
+    if cursor.at < len(data):
         return Refusal.TRAILING_BYTES, (STREAM_TRAILING,)
     return tuple(tensors), (STREAM,)
 
 
-def _u64s(*numbers: int) -> bytes:
+@dataclass
+class Cursor:
+    """The expected shapes fix every byte but the words, so reading is mostly comparing."""
+
+    data: bytes
+    truncated: Clause
+    at: int = 0
+
+    def expect(self, *fields: tuple[bytes, Refusal, Clause]) -> Reading | None:
+        for expected, refusal, rule in fields:
+            found = self.data[self.at : self.at + len(expected)]
+            if not expected.startswith(found):
+                return refusal, (rule,)
+            if found != expected:
+                return Refusal.TRUNCATED, (self.truncated,)
+            self.at += len(expected)
+        return None
+
+    def expect_shape(self, shape: Shape) -> Reading | None:
+        return self.expect(
+            (u64s(len(shape), *shape), Refusal.SHAPE, SHAPE),
+            (u64s(prod(shape)), Refusal.VALUE_COUNT, VALUE_COUNT),
+        )
+
+    def words(self, count: int, size: int) -> tuple[int, ...] | None:
+        """None if the data ends first."""
+        start, self.at = self.at, self.at + count * size
+        if self.at > len(self.data):
+            return None
+        places = range(start, self.at, size)
+        return tuple(int.from_bytes(self.data[at : at + size], "little") for at in places)
+
+
+def u64s(*numbers: int) -> bytes:
     return b"".join(number.to_bytes(8, "little") for number in numbers)
