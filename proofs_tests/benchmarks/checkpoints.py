@@ -99,7 +99,15 @@ def their_convert(source: Path, output: Path) -> Work:
 def our_audit(source: Path, _: Path) -> Work:
     def work() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
-            audit(str(source), to="float16")
+            audit(str(source), to=["float16"])
+
+    return work
+
+
+def our_block_audit(source: Path, _: Path) -> Work:
+    def work() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            audit(str(source), to=["mxfp4", "nvfp4", "mxfp8"])
 
     return work
 
@@ -176,6 +184,15 @@ def large_rows(folder: Path) -> Iterator[Row]:
             at_most=300 + 2 * weights.nbytes / 1e6,
             detail=f"the largest tensor has 100 MB; {seconds:.1f} s in all",
         )
+    seconds, peak = alone(our_block_audit, folder / "large", output)
+    yield Row(
+        "audit of 3 GB in three block formats: peak memory",
+        "none",
+        peak,
+        unit="MB",
+        at_most=300 + 2 * weights.nbytes / 1e6,
+        detail=f"{seconds:.1f} s in all",
+    )
 
 
 def pytorch_file_rows(folder: Path) -> Iterator[Row]:

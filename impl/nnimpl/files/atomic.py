@@ -72,6 +72,19 @@ def replacing(path: Path, like: os.stat_result | None = None) -> Iterator[Binary
 
 
 @contextmanager
+def created(folder: Path) -> Iterator[None]:
+    """A folder that, if it is new, vanishes when the block leaves it empty."""
+    is_new = not folder.is_dir()
+    folder.mkdir(exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Wait for the folder's other writers. The lock ends with its process, and leaves no file."""
     handle = os.open(folder, os.O_RDONLY)

@@ -83,6 +83,8 @@ class Checkpoint:
     ordered: bool = True
     # Of a shard: the save that it is a part of.
     save: str | None = None
+    # Of an index: the shard that holds each key.
+    homes: dict[str, str] = field(default_factory=dict)
 
     def names(self) -> dict[Stored, list[str]]:
         """Each tensor once, with all of its keys."""

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nnimpl.files import shards
 from nnimpl.files.checkpoint import CheckpointError, quote
+from nnimpl.files.shards import USUAL
 
-_CUSTOMARY = (shards.SINGLE, shards.INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json")
+_CUSTOMARY = (USUAL.single, USUAL.index, "pytorch_model.bin", "pytorch_model.bin.index.json")
 # What a trainer leaves beside the weights.
-_NOT_WEIGHTS = (".", "training_args", "optimizer", "scheduler", "rng_state", "scaler", "openvino")
+TRAINER_STATE = ("training_args", "optimizer", "scheduler", "rng_state", "scaler")
+_NOT_WEIGHTS = (".", "openvino", *TRAINER_STATE)
 _VARIANT = r"(?:\.(?P<variant>(?:fp|bf|int)\d\w*|(?:non?[_-])?ema))?"
 # Best first. An index comes before the shards that it lists.
 _FORMS = (
@@ -34,6 +35,12 @@ def is_index(name: str) -> bool:
 
 def is_variant(name: str) -> bool:
     return any(candidate.variant for candidate in _candidates([name]))
+
+
+def parts_of(name: str) -> tuple[str, str | None] | None:
+    """The stem and the variant in the name of a checkpoint's file, without a shard's number."""
+    found = _candidates([re.sub(r"-\d+-of-\d+(?=\.)", "", name)])
+    return (found[0].stem, found[0].variant) if found else None
 
 
 def choose_checkpoint(names: Iterable[str]) -> str:

@@ -4,18 +4,21 @@ The index and every shard record the save's identity, so that parts of two saves
 one. It is a hash of the contents, so the same state still gives the same bytes.
 """
 
+import glob
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nnimpl.files import record, safetensors
 from nnimpl.files.atomic import (
     create_draft,
+    created,
     draft_beside,
     finish_draft,
     locked,
@@ -26,12 +29,36 @@ from nnimpl.files.checkpoint import Checkpoint, CheckpointError, Stored, quote
 from nnimpl.files.reading import MAX_JSON
 from nnimpl.files.record import Record
 
-SINGLE = "model.safetensors"
-INDEX = "model.safetensors.index.json"
 # An old index is no licence to delete any other kind of file.
 _OURS = (".safetensors", ".partial")
 # Holds the identity's place in a header until all the data has been hashed.
 _PENDING = "0" * 64
+
+
+@dataclass(frozen=True)
+class Names:
+    """What a checkpoint's files are called. By default, what transformers looks for."""
+
+    stem: str = "model"
+    # With its dot, as in ".fp16".
+    variant: str = ""
+    # The shard for each key, to repeat another checkpoint's split.
+    homes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def single(self) -> str:
+        return f"{self.stem}{self.variant}.safetensors"
+
+    @property
+    def index(self) -> str:
+        return f"{self.stem}.safetensors.index{self.variant}.json"
+
+    def shards(self, count: int) -> list[str]:
+        start = self.stem + self.variant
+        return [f"{start}-{n:05}-of-{count:05}.safetensors" for n in range(1, count + 1)]
+
+
+USUAL = Names()
 
 
 def weight_map(index: Any) -> dict[str, str]:
@@ -76,7 +103,7 @@ def read(index: Any, folder: Path, open_shard: Callable[[Path], Checkpoint]) -> 
             if entries.setdefault(key, entry) is not entry and key not in homes:
                 raise CheckpointError(f"{quote(key)} is in {quote(name)} and another shard")
     checkpoint = kept.restore(entries)
-    checkpoint.notes = notes
+    checkpoint.notes, checkpoint.homes = notes, homes
     checkpoint.others = {name: shard.others for name, shard in shards.items() if shard.others}
     return checkpoint
 
@@ -87,53 +114,67 @@ def _require_one_save(shards: dict[str, Checkpoint], owner: str, save: str | Non
             raise CheckpointError(f"the shard {quote(name)} is from another save than {owner}")
 
 
-def files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path, names: Names = USUAL) -> list[Path]:
     """The checkpoint that a save into this folder would replace, the file that wins first."""
-    names = [SINGLE, INDEX]
+    found = [names.single, names.index]
     with suppress(OSError, ValueError, RecursionError):  # No index, or one that names nothing.
-        shards = weight_map(json.loads((folder / INDEX).read_bytes())).values()
-        names += [name for name in shards if name.endswith(_OURS) and "/" not in name]
-    names += sorted(path.name for path in folder.glob("model-?????-of-?????.safetensors"))
-    return [folder / name for name in dict.fromkeys(names) if os.path.lexists(folder / name)]
+        shards = weight_map(json.loads((folder / names.index).read_bytes())).values()
+        found += [name for name in shards if name.endswith(_OURS) and "/" not in name]
+    numbered = glob.escape(names.stem + names.variant) + "-?????-of-?????.safetensors"
+    found += [*sorted(path.name for path in folder.glob(numbered)), *names.homes.values()]
+    return [folder / name for name in dict.fromkeys(found) if os.path.lexists(folder / name)]
 
 
-def write(checkpoint: Checkpoint, folder: Path, limit: int) -> None:
-    """Save under the names that transformers looks for, at most `limit` bytes to a shard."""
-    groups = _split(checkpoint.tensors(), limit)
-    created = not folder.is_dir()
-    folder.mkdir(exist_ok=True)
-    count = len(groups)
-    names = [f"model-{n:05}-of-{count:05}.safetensors" for n in range(1, count + 1)]
-    finals = [folder / name for name in (names if count > 1 else [SINGLE])]
+@contextmanager
+def writing(
+    checkpoint: Checkpoint, folder: Path, limit: int, names: Names = USUAL
+) -> Iterator[None]:
+    """Write drafts, at most `limit` bytes to a shard, and publish them if the block ends well."""
+    files = _files(checkpoint.tensors(), limit, names)
+    groups, finals = list(files.values()), [folder / name for name in files]
+    is_sharded, index = list(files) != [names.single], folder / names.index
     drafts = [draft_beside(path) for path in finals]
-    try:
-        # With another number of shards the names are new, but the old permissions still apply.
-        statuses = [replaced_status(path) for path in files_in(folder)]
-        old = next(filter(None, reversed(statuses)), None)
-        if count > 1:
-            save = _draft_shards(checkpoint, groups, drafts, finals, old)
-        else:
-            with create_draft(drafts[0], finals[0], old) as file:
-                safetensors.write(checkpoint, file)
-                finish_draft(file, old)
-        with locked(folder):
-            replaced = files_in(folder)
-            if count > 1:
-                _publish(_indexer(checkpoint, groups, save), drafts, finals, old)
-                finals.append(folder / INDEX)
+    with created(folder):
+        try:
+            # With another number of shards the names are new, but the old permissions still apply.
+            statuses = [replaced_status(path) for path in files_in(folder, names)]
+            old = next(filter(None, reversed(statuses)), None)
+            if is_sharded:
+                save = _draft_shards(checkpoint, groups, drafts, finals, old)
             else:
-                drafts[0].replace(finals[0])
-            kept = set(finals)
-            for path in replaced:
-                if path not in kept:
-                    path.unlink(missing_ok=True)
-    finally:
-        if not _is_published(drafts[0]):
-            for draft in drafts:
-                draft.unlink(missing_ok=True)
-        if created:
-            with suppress(OSError):  # It is empty only after a failure.
-                folder.rmdir()
+                with create_draft(drafts[0], finals[0], old) as file:
+                    safetensors.write(checkpoint, file)
+                    finish_draft(file, old)
+            yield
+            with locked(folder):
+                replaced = files_in(folder, names)
+                if is_sharded:
+                    _publish(_indexer(checkpoint, groups, save), drafts, finals, old, index)
+                    finals.append(index)
+                else:
+                    drafts[0].replace(finals[0])
+                kept = set(finals)
+                for path in replaced:
+                    if path not in kept:
+                        path.unlink(missing_ok=True)
+        finally:
+            if not _is_published(drafts[0], index):
+                for draft in drafts:
+                    draft.unlink(missing_ok=True)
+
+
+def _files(tensors: dict[str, Stored], limit: int, names: Names) -> dict[str, dict[str, object]]:
+    if names.homes and tensors:
+        files: dict[str, dict[str, object]] = {}
+        for key, stored in tensors.items():
+            # An index can leave out a key that one of its shards holds.
+            home = names.homes.get(key) or next(iter(names.homes.values()))
+            files.setdefault(home, {})[key] = stored
+        return files
+    groups = _split(tensors, limit)
+    if len(groups) < 2:
+        return {names.single: dict(tensors)}
+    return dict(zip(names.shards(len(groups)), groups, strict=True))
 
 
 def _size(key: str, stored: Stored) -> int:
@@ -198,13 +239,13 @@ def _publish(
     drafts: list[Path],
     finals: list[Path],
     old: os.stat_result | None,
+    index: Path,
 ) -> None:
     """At every instant the index names one whole checkpoint, the old or the new.
 
     The new shards want the old ones' names. So the index first moves to the drafts, then the
     drafts gain their real names as well, then the index moves to those.
     """
-    index = drafts[0].with_name(INDEX)
     with replacing(index, old) as file:
         file.write(index_of(drafts))
     for draft, final in zip(drafts, finals, strict=True):
@@ -218,9 +259,8 @@ def _publish(
         file.write(index_of(finals))
 
 
-def _is_published(draft: Path) -> bool:
+def _is_published(draft: Path, index: Path) -> bool:
     """An interrupt can land just after the index has moved, when the drafts must stay."""
-    index = draft.with_name(INDEX)
     with suppress(FileNotFoundError):  # Another writer may remove it at any moment.
         return index.is_file() and draft.name.encode() in index.read_bytes()
     return False

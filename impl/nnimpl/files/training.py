@@ -1,5 +1,6 @@
 """Finding the weights among all that a trainer has pickled."""
 
+import re
 from typing import Any
 
 from nnimpl.files.checkpoint import Checkpoint, CheckpointError, Stored, quote
@@ -10,6 +11,9 @@ WEIGHT_KEYS = ("state_dict", "model", "model_state_dict")
 # These are taken only when the file offers nothing else.
 OTHER_WEIGHT_KEYS = ("net", "module", "ema")
 MAX_PARTS = 10**6
+# How deep a key such as `callbacks.ema.weights` may lead.
+MAX_KEY_DEPTH = 4
+_MOST_LISTED = 20
 _SPECIAL_TENSORS = ("torch._utils._rebuild", "torch._tensor._rebuild", "torch.Storage", "torch.q")
 
 
@@ -19,14 +23,9 @@ def checkpoint_of(loaded: object, key: str | None, whole: bool) -> Checkpoint:
         if whole:
             return Checkpoint({}, others={"the file": loaded})
         raise CheckpointError(_explain("the file", loaded))
-    candidates = [name for name, value in loaded.items() if _is_state_dict(value)]
-    if key is not None and key not in candidates:
-        raise CheckpointError(f"no weights under {quote(key)}; {_choices(candidates)}")
-    key = key or next((name for name in WEIGHT_KEYS if name in candidates), None)
-    is_only = len(candidates) == 1 and not _is_state_dict(loaded)
-    if key is None and is_only and candidates[0] in OTHER_WEIGHT_KEYS:
-        key = candidates[0]
-    weights = loaded if key is None else loaded[key]
+    key = _usual_key(loaded) if key is None else key
+    weights = loaded if key is None else _weights_under(loaded, key)
+    weights = _flattened(weights) if _is_optimizer(weights) else weights
     entries: dict[str, object] = {}
     nested: dict[object, object] = {}
     search = _Search()
@@ -38,10 +37,10 @@ def checkpoint_of(loaded: object, key: str | None, whole: bool) -> Checkpoint:
             nested[name] = value
         elif not isinstance(name, str):
             raise CheckpointError(f"not a state_dict: it has the key {quote(name)}")
-        elif isinstance(obstacle, Stored) or (candidates and key is None):
+        elif isinstance(obstacle, Stored) or (key is None and _candidates(loaded)):
             held = "tensors of its own" if isinstance(obstacle, Stored) else "an object"
             raise CheckpointError(
-                f"not a state_dict: {quote(name)} holds {held}; {_choices(candidates)}"
+                f"not a state_dict: {quote(name)} holds {held}; {_choices(loaded)}"
             )
         else:
             raise CheckpointError(_explain(quote(name), obstacle))
@@ -51,6 +50,9 @@ def checkpoint_of(loaded: object, key: str | None, whole: bool) -> Checkpoint:
     if key is None:
         return Checkpoint(entries, metadata, others=nested)
     others = {name: value for name, value in loaded.items() if name != key}
+    if key not in loaded:  # The weights lie deeper.
+        top = key.partition(".")[0]
+        others = {f"the rest of {top}" if name == top else name: v for name, v in others.items()}
     return Checkpoint(entries, metadata, others=others | ({key: nested} if nested else {}))
 
 
@@ -58,10 +60,77 @@ def _is_state_dict(value: object) -> bool:
     return isinstance(value, dict) and any(isinstance(entry, Stored) for entry in value.values())
 
 
-def _choices(candidates: list[object]) -> str:
-    if not candidates:
+def _is_optimizer(value: object) -> bool:
+    match value:
+        case {"state": dict(state), "param_groups": list(groups)}:
+            return all(isinstance(part, dict) for part in (*state.values(), *groups))
+    return False
+
+
+def is_optimizer_setting(key: str, checkpoint: Checkpoint) -> bool:
+    """A step count or a learning rate, which PyTorch keeps in its own dtype."""
+    is_named = re.fullmatch(r"state\..+\.step|param_groups\.\d+\..+", key)
+    return bool(is_named) and "param_groups.0.params" in checkpoint.entries
+
+
+def _flattened(optimizer: dict[Any, Any]) -> dict[object, object]:
+    """An optimizer's state_dict under keys such as `state.0.exp_avg` and `param_groups.0.lr`."""
+    flat = {name: part for name, part in optimizer.items() if name not in ("state", "param_groups")}
+    state, groups = optimizer["state"], dict(enumerate(optimizer["param_groups"]))
+    size = len(flat) + sum(map(len, (*state.values(), *groups.values())))
+    if size > MAX_PARTS:
+        raise CheckpointError(f"the optimizer's state has more than {MAX_PARTS:,} parts")
+    for section, parts in (("state", state), ("param_groups", groups)):
+        for index, part in parts.items():
+            flat |= {f"{section}.{_step(index)}.{_step(name)}": v for name, v in part.items()}
+    if len(flat) < size:
+        raise CheckpointError("two parts of the optimizer's state have the same name")
+    return flat
+
+
+def _step(name: object) -> str:
+    return name if isinstance(name, str) else quote(name)
+
+
+def _usual_key(loaded: dict[Any, Any]) -> str | None:
+    found = [name for name, value in loaded.items() if _is_state_dict(value)]
+    is_only = len(found) == 1 and not _is_state_dict(loaded)
+    return next((name for name in WEIGHT_KEYS + OTHER_WEIGHT_KEYS * is_only if name in found), None)
+
+
+def _weights_under(loaded: dict[Any, Any], key: str) -> dict[Any, Any]:
+    found = loaded[key] if _is_state_dict(loaded.get(key)) else _candidates(loaded).get(key)
+    if not isinstance(found, dict):
+        raise CheckpointError(f"no weights under {quote(key)}; {_choices(loaded)}")
+    return found
+
+
+def _candidates(loaded: dict[Any, Any]) -> dict[str, object]:
+    """Every state_dict of a model or an optimizer, by its dotted path, the shallowest first."""
+    found: dict[str, object] = {}
+    pending: list[tuple[str, int, Any]] = [("", 1, loaded)]
+    left = MAX_PARTS
+    for start, depth, parent in pending:
+        if (left := left - len(parent)) < 0:
+            break
+        for name, value in parent.items() if isinstance(parent, dict) else enumerate(parent):
+            if not isinstance(value, dict | list | tuple):
+                continue
+            path, left = start + _step(name), left - len(value)
+            if left < 0:
+                break
+            if _is_state_dict(value) or _is_optimizer(value):
+                found.setdefault(path, value)
+            if depth < MAX_KEY_DEPTH and not _is_optimizer(value):
+                pending.append((f"{path}.", depth + 1, value))
+    return found
+
+
+def _choices(loaded: dict[Any, Any]) -> str:
+    if not (keys := list(_candidates(loaded))):
         return "no key of the file holds a state_dict"
-    return f"name the weights with --key (key= in Python): one of {quote(candidates)}"
+    listed = ", ".join(map(quote, keys[:_MOST_LISTED])) + ", ..." * (len(keys) > _MOST_LISTED)
+    return f"name the weights with --key (key= in Python): one of {listed}"
 
 
 def _explain(owner: str, value: object) -> str:

@@ -37,4 +37,5 @@ def write_checkpoint(
     elif format != "safetensors" or shard_size < 1:
         raise ValueError("shards are safetensors files, and their size must be positive")
     else:
-        shards.write(checkpoint, Path(path), shard_size)
+        with shards.writing(checkpoint, Path(path), shard_size):
+            pass

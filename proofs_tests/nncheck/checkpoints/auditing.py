@@ -1,15 +1,33 @@
-"""What a cast would do to a whole checkpoint."""
+"""What a cast, or quantising, would do to a whole checkpoint."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections import Counter
+from dataclasses import dataclass
 
-from nncheck.checkpoints.losses import Loss, measure
-from nncheck.checkpoints.quantized import cast_tensors
-from nncheck.output.terminal import printable, progress
-from nnimpl.files import Checkpoint
-from nnimpl.files.checkpoint import Scalar, Shape, name_of
+import numpy as np
+
+from nncheck.checkpoints.block_losses import BlockTarget, measure_blocks, parse_block_target
+from nncheck.checkpoints.keeping import Keep, cast_tensors
+from nncheck.checkpoints.losses import Loss, measure, parse_target, range_of, real_values
+from nncheck.checkpoints.norms import relative_norm
+from nncheck.checkpoints.underflow import MOST_LOST
+from nncheck.reports.terminal import progress
+from nnimpl.files import Checkpoint, Stored
+from nnimpl.files.checkpoint import Scalar, Shape, name_of, slices
 
 VERSION = 1
+Target = Scalar | BlockTarget
+_STEP = 2**16
+
+
+def parse_audit_target(text: str) -> Target:
+    if block := parse_block_target(text):
+        return block
+    range_of(scalar := parse_target(text))
+    return scalar
+
+
+def target_name(target: Target) -> str:
+    return target.name if isinstance(target, BlockTarget) else name_of(target)
 
 
 @dataclass(frozen=True)
@@ -18,95 +36,157 @@ class Audited:
     tied: list[str]
     dtype: str
     shape: Shape
-    loss: Loss
-
-    @property
-    def severity(self) -> tuple[float, ...]:
-        loss = self.loss
-        return loss.overflow + loss.special_lost, loss.to_zero, loss.nan, loss.max_rel_error
+    # One for each target.
+    losses: list[Loss]
+    # How many values have each floor(log2 |x|), if the audit counted them.
+    exponents: Counter[int]
 
 
 @dataclass(frozen=True)
 class Audit:
     source: str
-    target: Scalar
+    targets: list[Target]
     tensors: list[Audited]
     untouched: list[str]
-    totals: Loss
+    totals: list[Loss]
 
-    def document(self) -> dict[str, object]:
-        tensors = [asdict(tensor) for tensor in self.tensors]
-        return {
-            "version": VERSION,
-            "source": self.source,
-            "to": name_of(self.target),
-            "totals": asdict(self.totals),
-            "tensors": [_flattened(**tensor) for tensor in tensors],
-            "untouched": self.untouched,
-        }
+    def ranked(self, column: int = 0) -> list[Audited]:
+        """Worst first, under one target. Infinite errors go by the share of values behind them."""
 
-    def lines(self, top: int) -> Iterator[str]:
-        yield f"{printable(self.source)} -> {name_of(self.target)}"
-        yield ""
-        shown = self.tensors[: top or None]
-        rows = [(tensor.loss, printable(tensor.name)) for tensor in shown]
-        rows.append((self.totals, f"TOTAL ({len(self.tensors):,} tensors)"))
-        table = [_HEADINGS, *((*_cells(loss), name) for loss, name in rows)]
-        widths = [max(len(row[column]) for row in table) for column in range(len(_HEADINGS) - 1)]
-        for *cells, name in table:
-            yield "  ".join((*map(str.rjust, cells, widths), name))
-        yield ""
-        if hidden := len(self.tensors) - len(shown):
-            yield f"The worst tensors come first; --top 0 lists the other {hidden:,}."
-        if self.untouched:
-            yield f"Integer, bool and quantized tensors left as they are: {len(self.untouched):,}."
-        yield self.verdict()
+        def severity(tensor: Audited) -> tuple[float, float]:
+            loss = tensor.losses[column]
+            return loss.rel_l2, loss.destroyed / max(loss.values, 1)
 
-    def verdict(self) -> str:
-        totals = self.totals
-        harms = [
-            f"{count:,} {harm}"
-            for count, harm in (
-                (totals.overflow, "overflow"),
-                (totals.to_zero, "become zero"),
-                (totals.special_lost, "are an Inf or NaN that the target lacks"),
+        return sorted(self.tensors, key=severity, reverse=True)
+
+    def answer(self) -> str:
+        """One sentence."""
+        if not self.totals[0].values:
+            return "There is no floating-point value to cast."
+        if len(self.targets) == 1:
+            return self._answer_for(0)
+        errors = [
+            f"{share(total.rel_l2) if not total.destroyed else f'infinite ({_harm(total)})'} "
+            f"in {target_name(target)}"
+            for total, target in sorted(
+                zip(self.totals, self.targets, strict=True), key=lambda pair: pair[0].rel_l2
             )
-            if count
         ]
-        if not totals.inexact:
-            return "The cast is exact: no value changes."
+        return f"The weights' relative L2 error is {', '.join(errors[:-1])} and {errors[-1]}."
+
+    def _answer_for(self, column: int) -> str:
+        target, total, ranked = self.targets[column], self.totals[column], self.ranked(column)
+        name, worst = target_name(target), ranked[0]
+        if not total.inexact:
+            return f"The weights fit {name} exactly: no value changes."
+        if total.destroyed:
+            harmed = [tensor for tensor in ranked if tensor.losses[column].destroyed]
+            return f"The weights do not fit {name}: {_harm(total)}, in {_some(harmed)}."
+        error = (
+            f"relative L2 error is {share(total.rel_l2)}, and at worst "
+            f"{share(worst.losses[column].rel_l2)}, in {worst.name}"
+        )
+        if isinstance(target, BlockTarget):
+            return f"In {name} the weights' {error}."
+        if emptied := [tensor for tensor in ranked if _is_emptied(tensor.losses[column])]:
+            return (
+                f"The weights do not fit {name}: at least {share(MOST_LOST)} of the norm becomes "
+                f"zero in {_some(emptied)}."
+            )
+        return f"The weights fit {name}: nothing overflows, and their {error}."
+
+    def caveat(self) -> str:
+        dtypes = (target_name(one) for one in self.targets if not isinstance(one, BlockTarget))
         return (
-            f"{totals.inexact:,} of {totals.values:,} values change; "
-            f"{', '.join(harms) or 'none overflows or becomes zero'}."
+            "This audit saw only weights, not the activations that they produce. "
+            f"`nnspec check-model --to {next(dtypes, 'DTYPE')}` runs a cast model."
         )
 
+    def document(self) -> dict[str, object]:
+        """The first target is also at the top, where release 0.1.0 put its only one."""
+        targets = [
+            {
+                "to": target_name(target),
+                "answer": self._answer_for(column) if self.tensors else self.answer(),
+                "totals": self.totals[column].document(),
+                "tensors": [
+                    {"name": one.name, "tied": one.tied, "dtype": one.dtype, "shape": one.shape}
+                    | one.losses[column].document()
+                    for one in self.ranked(column)
+                ],
+            }
+            for column, target in enumerate(self.targets)
+        ]
+        top = {"version": VERSION, "source": self.source, **targets[0], "answer": self.answer()}
+        return top | {"untouched": self.untouched, "targets": targets}
 
-_HEADINGS = ("values", "change", "to zero", "overflow", "NaN", "abs error", "rel error", "tensor")
+
+def share(fraction: float) -> str:
+    """Three digits, and never an exponent or a rounded-off 0% or 100%."""
+    if 0 < fraction < 1e-6:
+        return "<0.0001%"
+    text = f"{100 * fraction:.3g}" if fraction < 10 else f"{100 * fraction:,.0f}"
+    text = f"{100 * fraction:.2g}" if fraction < 1e-3 else text
+    return "inf" if text == "inf" else ">99.9%" if text == "100" and fraction < 1 else f"{text}%"
 
 
-def _cells(loss: Loss) -> list[str]:
-    counts = (loss.values, loss.inexact, loss.to_zero, loss.overflow, loss.nan)
-    return [*(f"{n:,}" for n in counts), f"{loss.max_abs_error:.3g}", f"{loss.max_rel_error:.3g}"]
+def _is_emptied(loss: Loss) -> bool:
+    """What `convert` refuses without `--allow-underflow`."""
+    return relative_norm(loss.zeroed_squares, loss.squares) >= MOST_LOST
 
 
-def _flattened(loss: dict[str, object], **tensor: object) -> dict[str, object]:
-    return tensor | loss
+def _harm(total: Loss) -> str:
+    harms = (
+        (total.overflow, "value overflows", "values overflow"),
+        (total.to_nan, "value becomes NaN", "values become NaN"),
+        (total.special_lost, "Inf or NaN is lost", "Infs or NaNs are lost"),
+    )
+    return " and ".join(f"{n:,} {one if n == 1 else many}" for n, one, many in harms if n)
 
 
-def audit_checkpoint(source: str, checkpoint: Checkpoint, target: Scalar) -> Audit:
+def _some(tensors: list[Audited]) -> str:
+    others = len(tensors) - 1
+    return tensors[0].name + f" and {others:,} other tensor{'s' * (others > 1)}" * bool(others)
+
+
+def audit_checkpoint(
+    source: str, checkpoint: Checkpoint, targets: list[Target], keep: Keep, exponents: bool = False
+) -> Audit:
     """A tied tensor counts once."""
     names = checkpoint.names()
-    floating = dict.fromkeys(cast_tensors(checkpoint))
-    tensors, totals = [], Loss()
-    with progress("Auditing", sum(stored.count for stored in floating)) as advance:
+    floating = dict.fromkeys(cast_tensors(checkpoint, keep))
+    tensors, totals = [], [Loss() for _ in targets]
+    with progress("Auditing", len(targets) * sum(stored.count for stored in floating)) as advance:
         for stored in floating:
-            loss = Loss()
-            for block in stored.blocks():
-                loss.add(measure(block, stored.scalar, target))
-                advance(block.size)
+            losses = []
+            for target, total in zip(targets, totals, strict=True):
+                losses.append(_loss(stored, target))
+                total.add(losses[-1])
+                advance(stored.count)
             name, *tied = names[stored]
-            tensors.append(Audited(name, tied, name_of(stored.scalar), stored.shape, loss))
-            totals.add(loss)
-    tensors.sort(key=lambda tensor: tensor.severity, reverse=True)
+            counts = _exponents(stored) if exponents else Counter()
+            tensors.append(
+                Audited(name, tied, name_of(stored.scalar), stored.shape, losses, counts)
+            )
     untouched = [keys[0] for stored, keys in names.items() if stored not in floating]
-    return Audit(source, target, tensors, untouched, totals)
+    return Audit(source, targets, tensors, untouched, totals)
+
+
+def _loss(stored: Stored, target: Target) -> Loss:
+    if isinstance(target, BlockTarget):
+        return measure_blocks(stored, target)
+    loss = Loss()
+    for block in stored.blocks():
+        loss.add(measure(block, stored.scalar, target))
+    return loss
+
+
+def _exponents(stored: Stored) -> Counter[int]:
+    counts = Counter[int]()
+    for part in (part for block in stored.blocks() for part in slices(block, _STEP)):
+        values = real_values(part, stored.scalar)
+        found = np.frexp(values[np.isfinite(values) & (values != 0)])[1]
+        lowest = int(found.min(initial=0))
+        tally = np.bincount(found - lowest)
+        counts.update({lowest + int(at) - 1: int(tally[at]) for at in tally.nonzero()[0]})
+    return counts

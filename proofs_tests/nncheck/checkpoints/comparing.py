@@ -1,50 +1,27 @@
 """Two checkpoints side by side: every key, tensor and counter in them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
 from typing import Any
 
+from nncheck.checkpoints.changes import Tolerance
+from nncheck.checkpoints.comparison import Comparison
 from nncheck.checkpoints.differences import Difference, agree_on_roundings, compare_tensors
-from nncheck.output.terminal import printable, progress
+from nncheck.checkpoints.matching import inverse, match_keys
+from nncheck.reports.terminal import progress
 from nnimpl.files import Checkpoint, Stored
 from nnimpl.files.checkpoint import quote
 from nnimpl.files.pickles import Instance
 from nnimpl.files.torchlean import TAG_NOTE
 
-VERSION = 1
 # A pickle can refer to one list many times, so a small file can stand for a huge tree.
 MAX_PARTS = 10**7
 MAX_DEPTH = 100
 _ABSENT = object()
 
 
-@dataclass(frozen=True)
-class Comparison:
-    identical: int
-    differences: list[Difference]
-    # What differs without changing any value.
-    notes: list[str]
-
-    def document(self) -> dict[str, object]:
-        return {"version": VERSION, **asdict(self)}
-
-    def lines(self) -> Iterator[str]:
-        rounded: dict[str, list[str]] = {}
-        for found in self.differences:
-            if found.only_rounded:
-                rounded.setdefault(found.detail, []).append(found.key)
-            else:
-                detail = f": {found.detail}" if found.detail else ""
-                yield printable(f"{found.kind:<11} {found.key}{detail}")
-        for detail, keys in rounded.items():
-            subject = keys[0] if len(keys) == 1 else f"{len(keys):,} tensors"
-            yield printable(f"{'dtype':<11} {subject}: {detail}")
-        for note in self.notes:
-            yield printable(f"{'note':<11} {note}")
-        yield f"{self.identical:,} identical, {len(self.differences):,} different"
-
-
-def compare(first: Checkpoint, second: Checkpoint) -> Comparison:
+def compare(
+    first: Checkpoint, second: Checkpoint, tolerance: Tolerance | None = None
+) -> Comparison:
     notes = list(_notes(first, second))
     a, b = first.entries, second.entries
     if first.named != second.named:
@@ -53,24 +30,33 @@ def compare(first: Checkpoint, second: Checkpoint) -> Comparison:
             cause = "one has no names, and the other's order is unknown; --order gives it"
             return Comparison(0, [Difference("the files", "uncompared", cause)], [])
         a, b = (_by_position(entries, list(named.entries)) for entries in (a, b))
-    total = sum(entry.count for key in a if key in b and isinstance(entry := a[key], Stored))
+    pairs = {key: key for key in a if key in b}
+    moved = match_keys(a, b, pairs) if first.named and second.named else []
+    total = sum(entry.count for key in pairs if isinstance(entry := a[key], Stored))
     with progress("Comparing", total) as advance:
-        walk = _Walk(advance)
-        for key in (key for key in a if key in b):
-            walk.entry(key, a[key], b[key])
+        walk = _Walk(advance, tolerance)
+        for key in (key for key in a if key in pairs):
+            walk.entry(key, a[key], b[pairs[key]])
         walk.tree(first.others, second.others)
-    changed = {found.key for found in walk.differences if not found.only_rounded}
+    changed = {found.key for found in walk.differences if not found.is_accepted(allow_cast=True)}
     missing = []
-    for side, own, other in (("a", a, b), ("b", b, a)):
-        twins = {v: k for k, v in own.items() if isinstance(v, Stored) and k in other}
-        for key, entry in ((key, entry) for key, entry in own.items() if key not in other):
+    for side, own, paired in (("a", a, {k: k for k in pairs}), ("b", b, inverse(pairs))):
+        twins = {v: k for k, v in own.items() if isinstance(v, Stored) and k in paired}
+        for key, entry in ((key, entry) for key, entry in own.items() if key not in paired):
             twin = twins.get(entry) if isinstance(entry, Stored) else None
-            if twin is None or twin in changed or first.named != second.named:
+            if twin is None or paired[twin] in changed or first.named != second.named:
                 missing.append(Difference(key, f"only-in-{side}"))
             else:
                 notes.append(f"{key} is only in {side.upper()}, where it is tied to {twin}")
     agree_on_roundings(walk.differences)
-    return Comparison(walk.identical, missing + walk.differences, notes)
+    renamed = {found.key for found in moved if found.kind == "renamed"}
+    identical = walk.identical - len(renamed - {found.key for found in walk.differences})
+    return Comparison(identical, moved + missing + sorted(walk.differences, key=_rank), notes)
+
+
+def _rank(found: Difference) -> tuple[object, ...]:
+    """What has no size comes first, then the largest change."""
+    return found.rel_l2 is not None, -(found.rel_l2 or 0), -(found.max_abs or 0)
 
 
 def _by_position(entries: dict[str, object], names: list[str]) -> dict[str, object]:
@@ -112,19 +98,20 @@ def _same(first: object, second: object) -> bool:
 
 
 class _Walk:
-    def __init__(self, advance: Callable[[float], None]) -> None:
-        self.advance = advance
+    def __init__(self, advance: Callable[[float], None], tolerance: Tolerance | None) -> None:
+        self.advance, self.tolerance = advance, tolerance
         self.identical = 0
         self.differences: list[Difference] = []
 
     def entry(self, key: str, a: object, b: object) -> None:
         if isinstance(a, Stored) and isinstance(b, Stored):
-            found = compare_tensors(key, a, b, self.advance)
+            found = compare_tensors(key, a, b, self.tolerance)
+            self.advance(a.count)
         else:
             shown = " -> ".join("a tensor" if isinstance(v, Stored) else quote(v) for v in (a, b))
-            found = None if _same(a, b) else Difference(key, "extra-state", shown)
-        self.identical += found is None
-        self.differences += [found] if found else []
+            found = [] if _same(a, b) else [Difference(key, "extra-state", shown)]
+        self.identical += not found
+        self.differences += found
 
     def tree(self, first: object, second: object) -> None:
         """Compare what a trainer keeps beside the weights, under dotted paths such as `ema.w`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nncheck.checkpoints.keeping import Keep, cast_tensors
 from nncheck.checkpoints.losses import (
     TAG_PREFIX,
     may_hide_extremes,
@@ -14,7 +15,6 @@ from nncheck.checkpoints.losses import (
     range_of,
     recast,
 )
-from nncheck.checkpoints.quantized import cast_tensors
 from nncheck.checkpoints.underflow import Underflow
 from nncheck.errors import CannotRun
 from nnimpl.files import Checkpoint, Stored
@@ -28,13 +28,14 @@ class Conversion:
     """Refuses what goes beyond rounding, unless it is allowed, and then counts it."""
 
     to: str | None
+    keep: Keep
     advance: Callable[[float], None]
     saturate: bool = False
     allow_underflow: bool = False
     allow_loss: bool = False
     # By tensor, since a writer may read one twice. Complete once the result has been written.
-    _zeroed: dict[str, int] = field(default_factory=dict)
-    _altered: dict[str, Counter[str]] = field(default_factory=dict)
+    _zeroed: dict[Stored, int] = field(default_factory=dict)
+    _altered: dict[Stored, Counter[str]] = field(default_factory=dict)
 
     @property
     def zeroed(self) -> int:
@@ -52,7 +53,7 @@ class Conversion:
         if self.to and self.to.startswith(TAG_PREFIX):
             notes[TAG_NOTE] = self.to
             pairs = self.to.count("(")
-        following = set(cast_tensors(checkpoint))
+        following = set(cast_tensors(checkpoint, self.keep))
         for stored, keys in checkpoint.names().items():
             follows = stored in following
             # Most complex tags have no dtype, so under any of them the coordinates are cast.
@@ -72,27 +73,29 @@ class Conversion:
                 self.advance(block.size)
 
         def cast(size: int) -> Iterator[Array]:
-            self._altered[key], underflow = Counter(), Underflow(source, target)
+            self._altered[stored], underflow = Counter(), Underflow(source, target)
             for block in copied(size):
-                result = self._cast(key, block, source, target)
+                result = self._cast(key, block, source, target, self._altered[stored])
                 underflow.add(block, result)
                 yield result
-            self._zeroed[key] = underflow.count
+            self._zeroed[stored] = underflow.count
             if not self.allow_underflow and (share := underflow.excess(stored.blocks())):
                 raise CannotRun(
                     f"{underflow.count:,} of the values of {quote(key)}, {share:.1%} of its norm, "
                     f"would become zero in {name_of(target)}; nothing was written. "
-                    "--allow-underflow writes them as zeros, and `nnspec audit` lists such tensors"
+                    "--keep spares a tensor, --allow-underflow writes the zeros, "
+                    "and `nnspec audit` lists such tensors"
                 )
 
         return Stored(target, stored.shape, copied if target == source else cast)
 
-    def _cast(self, key: str, block: Array, source: Scalar, target: Scalar) -> Array:
+    def _cast(
+        self, key: str, block: Array, source: Scalar, target: Scalar, altered: Counter[str]
+    ) -> Array:
         limits, _ = range_of(target), range_of(source)
         result = recast(block, source, target, saturate=self.saturate)
-        altered = self._altered[key]
         if coordinate_of(source) is not source and coordinate_of(target) is target:
-            self._lose(key, "imaginary parts", target, int((block.imag != 0).sum()))
+            altered += self._lose(key, "imaginary parts", target, int((block.imag != 0).sum()))
             block, source = np.ascontiguousarray(block.real), coordinate_of(source)
         if may_hide_extremes(result, target):
             loss = measure(block, source, target)
@@ -100,25 +103,26 @@ class Conversion:
                 raise CannotRun(
                     f"{quote(key)} holds {loss.largest:.6g} in magnitude, which would overflow "
                     f"{name_of(target)} (largest {limits.largest:.6g}); nothing was written. "
-                    "--saturate clamps such values, and `nnspec audit` lists them"
+                    "--keep spares a tensor, --saturate clamps such values, "
+                    "and `nnspec audit` lists them"
                 )
             altered[f"finite values clamped to {limits.largest:.6g}"] += loss.overflow
             if self.saturate:
                 altered["infinities clamped"] += _infinities(block, source)
             elif limits.format.encoding != "ieee":
-                self._lose(key, "infinities", target, _infinities(block, source))
+                altered += self._lose(key, "infinities", target, _infinities(block, source))
             if limits.format.nan is None:
-                self._lose(key, "NaNs", target, loss.nan)
+                altered += self._lose(key, "NaNs", target, loss.nan)
         return result
 
-    def _lose(self, key: str, what: str, target: Scalar, count: int) -> None:
+    def _lose(self, key: str, what: str, target: Scalar, count: int) -> Counter[str]:
         if count and not self.allow_loss:
             raise CannotRun(
                 f"{quote(key)} holds {what}, which {name_of(target)} lacks; nothing was written. "
                 + "--saturate clamps them, and " * (what == "infinities")
                 + "--allow-loss casts them anyway"
             )
-        self._altered[key][f"{what} that {name_of(target)} lacks"] += count
+        return Counter({f"{what} that {name_of(target)} lacks": count})
 
 
 def _coordinates(key: str, stored: Stored, pairs: int, stored_pairs: int) -> Stored:

@@ -13,7 +13,12 @@ from nnimpl.files.writing import FileFormat
 
 DEFAULT_SHARD_SIZE = 5 * 10**9
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
-_BY_SUFFIX: dict[str, FileFormat] = {".json": "torchlean-json", ".tlsf32b": "torchlean-stream"}
+_BY_SUFFIX: dict[str, FileFormat] = {
+    ".safetensors": "safetensors",
+    ".tlstate": "torchlean-state",
+    ".json": "torchlean-json",
+    ".tlsf32b": "torchlean-stream",
+}
 # A safetensors file under one of these names would mislead the next program to open it.
 _READ_ONLY = (".pt", ".pth", ".bin", ".ckpt", ".npz", ".npy", ".h5", ".pkl", ".gguf", ".onnx")
 
@@ -22,10 +27,13 @@ _READ_ONLY = (".pt", ".pth", ".bin", ".ckpt", ".npz", ".npy", ".h5", ".pkl", ".g
 class Destination:
     path: Path
     format: FileFormat
-    shard_size: int | None
+    shard_size: int | None = None
+    is_folder: bool = False
+    # Nothing says whether it is a file or a folder, so it will be what the input is.
+    is_open: bool = False
 
     def replaced(self) -> list[Path]:
-        if self.shard_size:
+        if self.is_folder:
             return shards.files_in(self.path)
         return [self.path] if os.path.lexists(self.path) else []
 
@@ -44,12 +52,13 @@ def parse_destination(text: str, format: str | None, shard_size: str | None) -> 
         raise CannotRun(f"unknown format {format}; use {', '.join(get_args(FileFormat))}")
     chosen = chosen or _BY_SUFFIX.get(suffix, "safetensors")
     if not (shard_size or text.endswith("/") or path.is_dir()):
-        return Destination(path, chosen, None)
+        is_file = format or suffix in _BY_SUFFIX or os.path.lexists(path)
+        return Destination(path, chosen, is_open=not is_file)
     if chosen != "safetensors":
         raise CannotRun(f"{chosen} is one file; it has no folder and no shards")
     if not path.is_dir() and (path.exists() or suffix == ".safetensors"):
         raise CannotRun(f"shards go in a folder, and {path} names a file")
-    return Destination(path, chosen, _bytes(shard_size) if shard_size else DEFAULT_SHARD_SIZE)
+    return Destination(path, chosen, _bytes(shard_size) if shard_size else None, is_folder=True)
 
 
 def _bytes(text: str) -> int:

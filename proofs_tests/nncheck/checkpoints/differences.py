@@ -1,12 +1,13 @@
 """How two tensors differ: in shape, dtype or bits."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from nncheck.checkpoints.changes import Change, Tolerance, measure_change
 from nncheck.checkpoints.losses import Loss, may_hide_extremes, measure, recast
-from nncheck.checkpoints.roundings import CORRECT, methods, mismatches
+from nncheck.checkpoints.roundings import CORRECT, Method, methods, mismatches
+from nncheck.checkpoints.transposes import transposed
 from nncheck.checkpoints.underflow import Underflow
 from nnimpl.files import Stored
 from nnimpl.files.checkpoint import Array, Scalar, name_of, storage_of, widened
@@ -15,9 +16,8 @@ from nnimpl.numbers.dtypes import DType, float8_e8m0fnu, float32, float64
 
 @dataclass
 class Difference:
-    """`kind` is only-in-a, only-in-b, shape, dtype, bits, extra-state or uncompared."""
-
     key: str
+    # only-in-a, only-in-b, prefix, renamed, transposed, shape, dtype, bits, extra-state, uncompared
     kind: str
     detail: str = ""
     # How many values differ from A's, or from the correctly rounded A's.
@@ -27,63 +27,119 @@ class Difference:
     roundings: list[str] = field(default_factory=list)
     # What `--allow-cast` accepts: correct rounding, with no overflow and no change of kind.
     only_rounded: bool = False
+    # A is a rounding of B, and `roundings` lists the ways that give A.
+    reversed: bool = False
+    # B's key for a renamed tensor, or B's prefix.
+    key_in_b: str | None = None
+    max_abs: float | None = None
+    rel_l2: float | None = None
+    within_tolerance: bool = False
+
+    def is_accepted(self, allow_cast: bool) -> bool:
+        if self.kind == "dtype":
+            return allow_cast and (self.only_rounded or self.within_tolerance)
+        return self.within_tolerance
 
 
 def compare_tensors(
-    key: str, a: Stored, b: Stored, advance: Callable[[float], None]
-) -> Difference | None:
+    key: str, a: Stored, b: Stored, tolerance: Tolerance | None = None
+) -> list[Difference]:
+    """Nothing, one difference, or a transpose and what still differs after it."""
+    found, change = _compare_in_place(key, a, b, tolerance)
+    if not found or found.is_accepted(allow_cast=True) or found.reversed:
+        return [found] if found else []
+    is_open = found.kind == "shape" or (change and change.rel_l2 and not found.roundings)
+    if not (is_open and _can_measure(a, b) and (moved := transposed(a, b, change))):
+        return [found]
+    order, a = moved
+    how = "B is A transposed" if len(order) == 2 else f"B has A's axes in the order {list(order)}"
+    rest, _ = _compare_in_place(key, a, b, tolerance)
+    return [Difference(key, "transposed", how), *([rest] if rest else [])]
+
+
+def _compare_in_place(
+    key: str, a: Stored, b: Stored, tolerance: Tolerance | None
+) -> tuple[Difference | None, Change | None]:
     dtypes = f"{name_of(a.scalar)} -> {name_of(b.scalar)}"
+    kinds = kind_of(a.scalar), kind_of(b.scalar)
     if a.shape != b.shape:
-        advance(a.count)
         also = f", {dtypes}" if a.scalar != b.scalar else ""
-        return Difference(key, "shape", f"{list(a.shape)} -> {list(b.shape)}{also}")
-    recast_ = a.scalar != b.scalar
-    if _kind(a.scalar) != _kind(b.scalar):
-        advance(a.count)
-        return Difference(key, "dtype", f"{dtypes}, from {_kind(a.scalar)} to {_kind(b.scalar)}")
-    ways = methods(a.scalar, b.scalar) if recast_ else {CORRECT: lambda block: block}
-    if not ways:
-        advance(a.count)
-        return Difference(key, "dtype", f"{dtypes}; no cast is defined between these")
-    wrong, example = 0, ""
-    start = 0
+        return Difference(key, "shape", f"{list(a.shape)} -> {list(b.shape)}{also}"), None
+    if kinds[0] != kinds[1]:
+        return Difference(key, "dtype", f"{dtypes}, from {kinds[0]} to {kinds[1]}"), None
+    if a.scalar != b.scalar and not methods(a.scalar, b.scalar):
+        return Difference(key, "dtype", f"{dtypes}; no cast is defined between these"), None
+    found = _compare_bits(key, a, b) if a.scalar == b.scalar else _compare_casts(key, a, b, dtypes)
+    if not found or not _can_measure(a, b):
+        return found, None
+    change = measure_change(a, b, tolerance)
+    found.max_abs, found.rel_l2 = change.max_abs, change.rel_l2
+    # Counters, indexes and masks are right or wrong.
+    if tolerance and kinds[0] in ("floating", "complex"):
+        found.within_tolerance = not change.beyond
+        if change.beyond and found.kind == "bits":
+            found.detail = f"{change.beyond:,} past the tolerance; {found.detail}"
+    return found, change
+
+
+def _can_measure(a: Stored, b: Stored) -> bool:
+    formats = (scalar for scalar in (a.scalar, b.scalar) if not isinstance(scalar, DType))
+    return kind_of(a.scalar) == kind_of(b.scalar) and widened(*formats) is not None
+
+
+def _compare_bits(key: str, a: Stored, b: Stored) -> Difference | None:
+    wrong, summary = _wrong_values(a, b, lambda block: block)
+    return Difference(key, "bits", summary, wrong) if wrong else None
+
+
+def _compare_casts(key: str, a: Stored, b: Stored, dtypes: str) -> Difference:
+    wrong, summary = _wrong_values(a, b, methods(a.scalar, b.scalar)[CORRECT])
+    if not wrong:
+        harm = _beyond_rounding(a, b)
+        detail = f"{dtypes}, but {harm}" if harm else f"{dtypes}, {CORRECT}"
+        return Difference(key, "dtype", detail, 0, True, [CORRECT], only_rounded=not harm)
+    ways = _ways(a, b)
+    if not ways and kind_of(a.scalar) != "integer" and (back := _ways(b, a)):
+        return Difference(key, "dtype", dtypes, wrong, False, back, reversed=True)
+    return Difference(key, "dtype", f"{dtypes}, not {CORRECT}: {summary}", wrong, False, ways)
+
+
+def _wrong_values(a: Stored, b: Stored, expect: Method) -> tuple[int, str]:
+    """How many of B's values are not as expected, and a summary with the first of them."""
+    wrong, example, start, is_cast = 0, "", 0, a.scalar != b.scalar
     for old, new in zip(a.blocks(), b.blocks(), strict=True):
-        expected = ways[CORRECT](old)
-        differs = mismatches(expected, new, b.scalar, any_nan=recast_)
+        expected = expect(old)
+        differs = mismatches(expected, new, b.scalar, any_nan=is_cast)
         if differs.any():
             at = int(differs.argmax())
             example = example or (
                 f"at {list(map(int, np.unravel_index(start + at, a.shape)))} A has "
                 f"{_show(old, at, a.scalar)} and B has {_show(new, at, b.scalar)}"
                 + f", not {_show(expected, at, b.scalar)}"
-                * recast_
+                * is_cast
             )
             wrong += int(differs.sum())
         start += old.size
-        advance(old.size)
-    if not wrong and not recast_:
-        return None
-    if not wrong:
-        harm = _beyond_rounding(a, b)
-        detail = f"{dtypes}, but {harm}" if harm else f"{dtypes}, {CORRECT}"
-        return Difference(key, "dtype", detail, 0, True, [CORRECT], only_rounded=not harm)
-    summary = f"{wrong:,} of {a.count:,} values differ; {example}"
-    if not recast_:
-        return Difference(key, "bits", summary, wrong)
-    for old, new in zip(a.blocks(), b.blocks(), strict=True):
+    return wrong, f"{wrong:,} of {a.count:,} values differ; {example}"
+
+
+def _ways(source: Stored, result: Stored) -> list[str]:
+    """The ways of rounding that give every value of `result`."""
+    ways = methods(source.scalar, result.scalar)
+    for old, new in zip(source.blocks(), result.blocks(), strict=True):
         # A short look first, since most ways fail within a few values.
         for part in (slice(2048), slice(None)):
             ways = {
                 name: way
                 for name, way in ways.items()
-                if not mismatches(way(old[part]), new[part], b.scalar, any_nan=True).any()
+                if not mismatches(way(old[part]), new[part], result.scalar, any_nan=True).any()
             }
         if not ways:
             break
-    return Difference(key, "dtype", f"{dtypes}, not {CORRECT}: {summary}", wrong, False, list(ways))
+    return list(ways)
 
 
-def _kind(scalar: Scalar) -> str:
+def kind_of(scalar: Scalar) -> str:
     if not isinstance(scalar, DType) or scalar.is_floating_point:
         return "floating"
     return "complex" if scalar.is_complex else "bool" if scalar.name == "bool" else "integer"
@@ -91,7 +147,7 @@ def _kind(scalar: Scalar) -> str:
 
 def _beyond_rounding(a: Stored, b: Stored) -> str | None:
     """What the cast from A to B destroyed, though it followed the rules."""
-    if _kind(a.scalar) == "integer":
+    if kind_of(a.scalar) == "integer":
         limits = np.iinfo(storage_of(b.scalar))
         wrapped = sum(int(((old < limits.min) | (old > limits.max)).sum()) for old in a.blocks())
         return f"{wrapped:,} values wrap around" if wrapped else None
@@ -123,8 +179,12 @@ def agree_on_roundings(differences: list[Difference]) -> None:
     common = set.intersection(*explained) if explained else set()
     for found in wrong:
         found.roundings.sort(key=lambda way: way not in common)
-        how = f"It was {found.roundings[0]}" if found.roundings else "No known rounding gives it"
-        found.detail += f". {how}"
+        if found.reversed:
+            found.detail += f", and A is B {found.roundings[0]}: are the arguments swapped?"
+        elif found.roundings:
+            found.detail += f". It was {found.roundings[0]}"
+        else:
+            found.detail += ". No known rounding gives it"
 
 
 def _show(values: Array, at: int, scalar: Scalar) -> str:

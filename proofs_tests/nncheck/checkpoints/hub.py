@@ -3,8 +3,9 @@
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from nncheck.errors import CannotRun
 from nncheck.output.terminal import printable
@@ -18,54 +19,99 @@ SCHEME = "hf://"
 WAITS = (1, 2, 4, 8, 8)
 
 
+class Repository:
+    """One commit of a model on the hub, or as much of it as the cache holds."""
+
+    def __init__(self, location: str) -> None:
+        try:
+            import huggingface_hub as hub
+        except ImportError:
+            raise CannotRun(f"{SCHEME} needs the hub extra: pip install 'nnspec[hub]'") from None
+        try:
+            address = hub.parse_hf_uri(location)
+        except ValueError as error:
+            form = f"{SCHEME}owner/model[@revision][/path]"
+            raise CannotRun(f"{location} is not of the form {form}: {_reason(error)}") from None
+        if address.is_bucket:
+            raise CannotRun(f"{location} is a bucket, and only repositories are read")
+        self._hub, self._location, self._revision = hub, location, address.revision
+        self._where = {"repo_id": address.id, "repo_type": address.type}
+        self.path: str = address.path_in_repo
+        # Set when the hub is not asked.
+        self.snapshot: Path | None = None
+        with self._fetching():
+            self.names = self._list_cache() if hub.is_offline_mode() else self._list()
+
+    def file(self, name: str) -> Path:
+        if self.snapshot:
+            return self.snapshot / name
+        with self._fetching():
+            where = self._where | {"filename": name, "revision": self._revision}
+            found = Path(self._hub.HfApi().hf_hub_download(**where))
+        # One commit for every file, in case the model moves on between two of them.
+        self._revision = found.parents[name.count("/")].name
+        return found
+
+    def checkpoint(self, name: str | None = None) -> Path:
+        """A checkpoint's file, with its shards if it is an index; by default the one at `path`."""
+        with self._fetching():
+            name = name or _choose(self.names, self.path)
+            # The cache may hold a variant alone, where the hub would have given the plain weights.
+            if self.snapshot and name != self.path and is_variant(name):
+                raise CheckpointError(f"the cache holds only the variant {name}; name it to use it")
+            found = self.file(name)
+            for shard in _shards(found):
+                if not self.file(os.path.join(os.path.dirname(name), shard)).exists():
+                    raise CheckpointError(f"the cache lacks some of the shards of {name}")
+            return found
+
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
+        try:
+            yield
+        except CannotRun:
+            raise
+        except Exception as error:  # The client's errors, and those of the HTTP library under it.
+            raise CannotRun(f"cannot fetch {self._location}: {_reason(error)}") from None
+
+    def _list(self) -> list[str]:
+        """While the hub is down, use the cache as its library does, or else try again."""
+        where = self._where | {"revision": self._revision}
+        for wait in (*WAITS, None):
+            try:
+                timeout = self._hub.constants.HF_HUB_ETAG_TIMEOUT
+                details = self._hub.HfApi().repo_info(**where, timeout=timeout)
+                break
+            except Exception as error:
+                if not _is_temporary(error):
+                    raise
+                if self._can_use_cache():
+                    note = f"the hub did not answer for {self._location}; using the cached"
+                    print(f"nnspec: {printable(f'{note} {self.snapshot}')}", file=sys.stderr)
+                    return self.names
+                if wait is None:
+                    raise
+                time.sleep(wait)
+        return [file.rfilename for file in details.siblings]
+
+    def _can_use_cache(self) -> bool:
+        try:
+            self.names = self._list_cache()
+            self.checkpoint()
+        except (OSError, CannotRun):
+            self.snapshot = None
+        return self.snapshot is not None
+
+    def _list_cache(self) -> list[str]:
+        where = self._where | {"revision": self._revision}
+        top = Path(self._hub.snapshot_download(**where, local_files_only=True, allow_patterns=[]))
+        self.snapshot = top
+        return [str(path.relative_to(top)) for path in top.rglob("*") if path.is_file()]
+
+
 def download(location: str) -> Path:
     """Fetch one checkpoint into the hub's cache, and nothing else that the model has."""
-    try:
-        import huggingface_hub as hub
-    except ImportError:
-        raise CannotRun(f"{SCHEME} needs the hub extra: pip install 'nnspec[hub]'") from None
-    try:
-        address = hub.parse_hf_uri(location)
-    except ValueError as error:
-        form = f"{SCHEME}owner/model[@revision][/path]"
-        raise CannotRun(f"{location} is not of the form {form}: {_reason(error)}") from None
-    if address.is_bucket:
-        raise CannotRun(f"{location} is a bucket, and only repositories are read")
-    try:
-        return _cached(hub, address) if hub.is_offline_mode() else _fetch(hub, address, location)
-    except Exception as error:  # The client's errors, and those of the HTTP library under it.
-        raise CannotRun(f"cannot fetch {location}: {_reason(error)}") from None
-
-
-def _fetch(hub: Any, address: Any, location: str) -> Path:
-    """While the hub is down, use the cache as its library does, or else try again."""
-    api, timeout = hub.HfApi(), hub.constants.HF_HUB_ETAG_TIMEOUT
-    where = {"repo_id": address.id, "repo_type": address.type}
-    for wait in (*WAITS, None):
-        try:
-            details = api.repo_info(**where, revision=address.revision, timeout=timeout)
-            break
-        except Exception as error:
-            if not _is_temporary(error):
-                raise
-            try:
-                found = _cached(hub, address)
-            except (OSError, CheckpointError):
-                if wait is None:
-                    raise error from None
-                time.sleep(wait)
-            else:
-                note = f"the hub did not answer for {location}; using the cached {found}"
-                print(f"nnspec: {printable(note)}", file=sys.stderr)
-                return found
-    name = _choose([file.rfilename for file in details.siblings], address.path_in_repo)
-    found = Path(api.hf_hub_download(**where, filename=name, revision=address.revision))
-    # One commit for every file, in case the model moves on between two shards.
-    commit = found.parents[name.count("/")].name
-    for shard in _shards(found):
-        filename = os.path.join(os.path.dirname(name), shard)
-        api.hf_hub_download(**where, filename=filename, revision=commit)
-    return found
+    return Repository(location).checkpoint()
 
 
 def _is_temporary(error: Exception) -> bool:
@@ -73,27 +119,6 @@ def _is_temporary(error: Exception) -> bool:
         return bool(status >= 500 or status in (408, 429))
     # By name, since the releases of the hub's library use different HTTP packages.
     return any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
-
-
-def _cached(hub: Any, address: Any) -> Path:
-    snapshot = Path(
-        hub.snapshot_download(
-            address.id,
-            repo_type=address.type,
-            revision=address.revision,
-            local_files_only=True,
-            allow_patterns=[],
-        )
-    )
-    names = [str(path.relative_to(snapshot)) for path in snapshot.rglob("*") if path.is_file()]
-    name = _choose(names, address.path_in_repo)
-    # The cache may hold a variant alone, where the hub would have given the plain weights.
-    if name != address.path_in_repo and is_variant(name):
-        raise CheckpointError(f"the cache holds only the variant {name}; name it to use it")
-    found = snapshot / name
-    if not all((found.parent / shard).exists() for shard in _shards(found)):
-        raise CheckpointError(f"the cache lacks some of the shards of {name}")
-    return found
 
 
 def _shards(path: Path) -> list[str]:

@@ -1,11 +1,15 @@
 """What a cast by the Module rules does to a tensor's values."""
 
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from nncheck.checkpoints.norms import finite, relative_norm, squares
 from nncheck.errors import CannotRun
 from nncheck.numbers.names import dtype_name
 from nnimpl.files import torchlean
@@ -58,6 +62,15 @@ def recast(block: Array, source: Scalar, target: Scalar, **options: object) -> A
     return cast(block, target, source=words, **options)  # type: ignore[arg-type]
 
 
+def real_values(block: Array, scalar: Scalar) -> Array:
+    """Exactly the same numbers as float32 or float64. A complex value is two."""
+    part = coordinate_of(scalar)
+    wide = widened(range_of(part).format)
+    assert wide is not None
+    values = block.view(storage_of(part))
+    return values if part is wide else recast(values, part, wide)
+
+
 @dataclass(frozen=True)
 class Range:
     """The magnitudes that a format holds."""
@@ -92,21 +105,48 @@ class Loss:
     nan: int = 0
     # Infinities and NaNs that the target has no word for.
     special_lost: int = 0
-    # Over the finite values that do not overflow.
+    # In a block format: values that round past the last element, and that share a block with NaN.
+    clipped: int = 0
+    to_nan: int = 0
+    # Over the values that are finite and stay so.
     max_abs_error: float = 0.0
     max_rel_error: float = 0.0
     # Over the finite values that are not zero.
     smallest: float | None = None
     largest: float | None = None
+    # Sums of squares: of the values that stay finite, of their errors, and of those lost to zero.
+    squares: Decimal = Decimal(0)
+    error_squares: Decimal = Decimal(0)
+    zeroed_squares: Decimal = Decimal(0)
+
+    @property
+    def destroyed(self) -> int:
+        """Values whose error has no size."""
+        return self.overflow + self.special_lost + self.to_nan
+
+    @property
+    def rel_l2(self) -> float:
+        return math.inf if self.destroyed else relative_norm(self.error_squares, self.squares)
 
     def add(self, other: "Loss") -> None:
-        for name in (field.name for field in fields(self)):
-            known = [v for v in (getattr(self, name), getattr(other, name)) if v is not None]
-            combine = min if name == "smallest" else max if name in _MAXIMA else sum
-            setattr(self, name, combine(known) if known else None)
+        for name, theirs in vars(other).items():
+            mine = getattr(self, name)
+            if mine is None or theirs is None:
+                setattr(self, name, theirs if mine is None else mine)
+            else:
+                setattr(self, name, _EXTREMES.get(name, sum)((mine, theirs)))
+
+    def document(self) -> dict[str, object]:
+        shown = {name: value for name, value in vars(self).items() if not name.endswith("squares")}
+        return shown | {"rel_l2": finite(self.rel_l2)}
 
 
-_MAXIMA = ("max_abs_error", "max_rel_error", "largest")
+_EXTREMES: dict[str, Callable[[tuple[Any, Any]], Any]] = {
+    "smallest": min,
+    "largest": max,
+    "max_abs_error": max,
+    "max_rel_error": max,
+}
 
 
 def measure(values: Array, source: Scalar, target: Scalar) -> Loss:
@@ -149,7 +189,7 @@ def _measure(block: Array, source: Scalar, target: Scalar) -> Loss:
             ordinary = _count_extremes(loss, before, after, range_of(target))
             before, after, size = before[ordinary], after[ordinary], size[ordinary]
         if before.size:
-            _count_rounding(loss, before, after, size)
+            count_rounding(loss, before, after, size)
     loss.largest = loss.largest or None
     return loss
 
@@ -157,28 +197,32 @@ def _measure(block: Array, source: Scalar, target: Scalar) -> Loss:
 def _count_extremes(loss: Loss, before: Array, after: Array, limits: Range) -> Array:
     """Count NaN, Inf and overflow. The result marks all the other values."""
     size = np.abs(before).astype(np.float64)
-    finite, nan = np.isfinite(size), np.isnan(size)
+    is_finite, nan = np.isfinite(size), np.isnan(size)
     # A format with no Inf and no NaN hides overflow, so it is judged on the value itself.
     excess, half = size - limits.largest, limits.last_step / 2
-    over = finite & (excess >= half if limits.format.largest % 2 else excess > half)
+    over = is_finite & (excess >= half if limits.format.largest % 2 else excess > half)
     over &= after != 0  # An imaginary part that is dropped does not overflow.
     kept = np.where(nan, np.isnan(after), before == after)
     loss.nan = int(nan.sum())
     loss.overflow = int(over.sum())
-    loss.special_lost = int((~finite & ~kept).sum())
+    loss.special_lost = int((~is_finite & ~kept).sum())
     loss.inexact = loss.overflow + loss.special_lost
-    loss.largest = float(size[finite].max(initial=0))
+    loss.largest = float(size[is_finite].max(initial=0))
     loss.smallest = float(size[over].min()) if loss.overflow else None
-    ordinary: Array = finite & ~over
+    ordinary: Array = is_finite & ~over
     return ordinary
 
 
-def _count_rounding(loss: Loss, before: Array, after: Array, size: Array) -> None:
+def count_rounding(loss: Loss, before: Array, after: Array, size: Array) -> None:
+    """`before` and `after` are finite, and `size` is |before|."""
     error = np.abs(before - after)
     loss.inexact += int(np.count_nonzero(error != 0))
     loss.to_zero = int(np.count_nonzero(after == 0) - np.count_nonzero(size == 0))
-    loss.max_abs_error = float(error.max())
+    loss.max_abs_error, loss.squares = float(error.max()), squares(before)
+    if loss.to_zero:
+        loss.zeroed_squares = squares(before * (after == 0))
     if loss.max_abs_error:
+        loss.error_squares = squares(error)
         loss.max_rel_error = float(np.fmax.reduce(error / size))
     smallest = float(size.min()) or float(size.min(where=size != 0, initial=np.inf))
     if smallest < np.inf:

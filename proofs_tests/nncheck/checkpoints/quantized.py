@@ -2,7 +2,6 @@
 
 import re
 
-from nncheck.checkpoints.losses import follows_casts
 from nnimpl.files import Checkpoint, Stored
 from nnimpl.numbers.dtypes import DType, float8_e8m0fnu
 
@@ -46,12 +45,6 @@ def quantized_tensors(checkpoint: Checkpoint) -> set[Stored]:
             if owner in tensors:
                 kept.add(tensors[owner])
     return kept.union(*(narrow.get(owner, ()) for owner in owners))
-
-
-def cast_tensors(checkpoint: Checkpoint) -> list[Stored]:
-    """The tensors that a cast of the checkpoint changes."""
-    kept = quantized_tensors(checkpoint)
-    return [one for one in checkpoint.names() if follows_casts(one.scalar) and one not in kept]
 
 
 def _split(key: str) -> tuple[str, str]:

@@ -55,7 +55,7 @@ class _Recipe:
         result = recast(block, source, target, rounding=self.rounding, saturate=self.saturate)
         if self.flush:
             format = range_of(target).format
-            words = _words(result, target)
+            words = words_of(result, target)
             tiny = words & format.sign_bit - 1 < 1 << format.fraction_bits
             unsigned = format.encoding == "finite-unsigned-zero"
             words[tiny & (words != format.sign_bit)] &= 0 if unsigned else format.sign_bit
@@ -86,7 +86,7 @@ def methods(source: Scalar, target: Scalar) -> dict[str, Method]:
 def mismatches(expected: Array, found: Array, scalar: Scalar, any_nan: bool) -> Array:
     """Which values differ in their bits. With `any_nan`, one NaN is as good as another."""
     part = coordinate_of(scalar)
-    first, second = _words(expected, scalar), _words(found, scalar)
+    first, second = words_of(expected, scalar), words_of(found, scalar)
     differs: Array = first != second
     if any_nan and differs.any() and isinstance(as_format(part), FloatFormat):
         nans = [np.isnan(recast(w.view(storage_of(part)), part, float32)) for w in (first, second)]
@@ -94,7 +94,7 @@ def mismatches(expected: Array, found: Array, scalar: Scalar, any_nan: bool) -> 
     return differs if part is scalar else differs[0::2] | differs[1::2]
 
 
-def _words(values: Array, scalar: Scalar) -> Array:
+def words_of(values: Array, scalar: Scalar) -> Array:
     if not isinstance(scalar, DType):
         return values
     return values.view(f"u{storage_of(coordinate_of(scalar)).itemsize}")

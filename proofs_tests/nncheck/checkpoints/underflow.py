@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nncheck.checkpoints.losses import range_of, recast
-from nnimpl.files.checkpoint import Array, Scalar, coordinate_of, storage_of, widened
+from nncheck.checkpoints.losses import range_of, real_values
+from nnimpl.files.checkpoint import Array, Scalar, coordinate_of
 from nnimpl.numbers.formats import word_dtype
 
 # Of a tensor's Euclidean norm. Below this, values that become zero count as rounding.
@@ -56,11 +56,7 @@ class Underflow:
 
     def _values(self, block: Array, count: int) -> Array:
         """The real numbers that the target's `count` words come from."""
-        part = coordinate_of(self.source)
-        wide = widened(range_of(part).format)
-        assert wide is not None
-        values = block.view(storage_of(part))
-        values = values if part is wide else recast(values, part, wide)
+        values = real_values(block, self.source)
         if values.size < count:
             return np.column_stack([values, np.zeros_like(values)]).ravel()
         return values[:: values.size // count]

@@ -13,9 +13,18 @@ def convert(
     source: Annotated[
         str, typer.Argument(metavar="IN", help="A file, a folder or hf://owner/model.")
     ],
-    output: Annotated[str, typer.Argument(metavar="OUT", help="A file, or a folder/.")],
+    output: Annotated[
+        str,
+        typer.Argument(metavar="OUT", help="A file, or a folder/. A bare name becomes what IN is."),
+    ],
     to: Annotated[
         str | None, typer.Option(metavar="DTYPE", help="A dtype, or a TorchLean tag.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN", help="Tensors not to cast: RE2 for the whole name. Repeatable."
+        ),
     ] = None,
     saturate: Annotated[
         bool, typer.Option("--saturate", help="Clamp what would overflow, instead of refusing.")
@@ -42,7 +51,8 @@ def convert(
     format: Annotated[
         str | None,
         typer.Option(
-            help="safetensors, torchlean-json or torchlean-stream; by default OUT's suffix."
+            help="safetensors, torchlean-state, torchlean-json or torchlean-stream; "
+            "by default OUT's suffix."
         ),
     ] = None,
     shard_size: Annotated[
@@ -50,43 +60,43 @@ def convert(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
 ) -> None:
-    """Write a checkpoint in another dtype or format. Integer, bool and quantized tensors stay."""
+    """Write a checkpoint, or a model's whole folder, in another dtype or format."""
     from nncheck.checkpoints.converting import Conversion
     from nncheck.checkpoints.destinations import parse_destination
-    from nncheck.checkpoints.locations import opened, require_apart
+    from nncheck.checkpoints.keeping import Keep
     from nncheck.checkpoints.losses import parse_target
     from nncheck.checkpoints.ordering import in_order, read_order
+    from nncheck.checkpoints.outputs import listed, prepared
     from nncheck.checkpoints.quantized import quantized_tensors
-    from nnimpl.files import write_checkpoint
-    from nnimpl.files.checkpoint import quote
+    from nnimpl.files.checkpoint import name_of
 
-    if to is not None:
-        parse_target(to)  # A typo is refused before any download.
-    elif saturate or allow_underflow or allow_loss:
-        raise CannotRun("each of --saturate, --allow-underflow and --allow-loss needs --to")
-    keys = None if order is None else read_order(order)
+    # A typo is refused before any download.
+    dtype = None if to is None else name_of(parse_target(to))
+    if to is None and (keep or saturate or allow_underflow or allow_loss):
+        raise CannotRun("each of --keep, --saturate, --allow-underflow and --allow-loss needs --to")
+    keys, kept = None if order is None else read_order(order), Keep(keep)
     destination = parse_destination(output, format, shard_size)
-    replaced = destination.replaced()
-    if replaced and not force:
-        raise CannotRun(f"{replaced[0]} exists; --force replaces it")
-    with opened(source, key) as checkpoint:
-        require_apart(checkpoint, *replaced)
+    with prepared(source, destination, key, force, dtype) as job:
         if keys is not None:
-            checkpoint = in_order(checkpoint, keys)
-        tensors = checkpoint.names()
+            job.checkpoints = {name: in_order(c, keys) for name, c in job.checkpoints.items()}
+        checkpoints = list(job.checkpoints.values())
+        kept.require_matches(checkpoints)
+        tensors = {stored: name for c in checkpoints for name, stored in c.tensors().items()}
         with progress("Converting", sum(stored.count for stored in tensors)) as advance:
-            conversion = Conversion(to, advance, saturate, allow_underflow, allow_loss)
-            converted = conversion.of(checkpoint)
-            write_checkpoint(
-                converted, destination.path, destination.format, destination.shard_size
-            )
+            conversion = Conversion(to, kept, advance, saturate, allow_underflow, allow_loss)
+            job.run(conversion)
     for what, count in conversion.altered.items():
         print(f"nnspec: {what}: {count:,}", file=sys.stderr)
-    if to and (kept := quantized_tensors(checkpoint)):
-        names = quote([tensors[stored][0] for stored in tensors if stored in kept])
-        print(f"Quantized weights and scales kept as they are: {len(kept):,}, {printable(names)}.")
-    print(f"Values that became zero: {conversion.zeroed:,}.")
+    for what, among in (
+        ("Quantized weights and scales kept as they are", quantized_tensors),
+        ("Tensors spared by --keep", kept.tensors),
+    ):
+        if to and (found := set().union(*map(among, checkpoints))):
+            names = [name for stored, name in tensors.items() if stored in found]
+            print(f"{what}: {len(names):,} ({listed(names)}).")
+    print(*job.notes, f"Values that became zero: {conversion.zeroed:,}.", sep="\n")
     nameless = ", with its tensors in order and without names" * (
         destination.format != "safetensors"
     )
-    print(f"Wrote {printable(output)}{nameless}.")
+    written = output.rstrip("/") + "/" * destination.path.is_dir()
+    print(f"Wrote {printable(written)}{nameless}.")

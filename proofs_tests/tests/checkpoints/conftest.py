@@ -2,10 +2,13 @@ import io
 import pickle
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import nnimpl
+
+E4M3 = ml_dtypes.float8_e4m3fn
 
 
 @pytest.fixture
@@ -51,3 +54,42 @@ def write_pt(tmp_path):
                 archive.writestr(f"archive/data/{key}", values)
 
     return save
+
+
+@pytest.fixture
+def quantized_by_numpy():
+    """An audit's figures for MXFP4, MXFP8 or NVFP4, from numpy and a table of the elements."""
+
+    def rounded(sizes, dtype):
+        """To nearest even. The grid has one more step, past the last value, to show clipping."""
+        grid = (
+            np.arange(2 ** (ml_dtypes.finfo(dtype).bits - 1), dtype="u1").view(dtype).astype("f8")
+        )
+        grid = grid[np.isfinite(grid)]
+        grid = np.append(grid, 2 * grid[-1] - grid[-2])
+        middles = (grid[1:] + grid[:-1]) / 2
+        at = np.searchsorted(middles, sizes)
+        at += (at % 2 == 1) & (sizes == np.append(middles, np.nan)[at])
+        return grid[np.minimum(at, len(grid) - 2)], at == len(grid) - 1
+
+    def figures(values, format):
+        rows = np.abs(np.atleast_1d(values).astype("f8"))
+        size = 16 if format == "nvfp4" else 32
+        rows = rows.reshape(-1, rows.shape[-1])
+        blocks = np.pad(rows, ((0, 0), (0, -rows.shape[1] % size))).reshape(-1, size)
+        largest = blocks.max(1, keepdims=True)
+        element, emax = (E4M3, 8) if format == "mxfp8_e4m3" else (ml_dtypes.float4_e2m1fn, 2)
+        if format == "nvfp4":
+            factor = float(np.float32(largest.max() / (6 * 448))) or 1.0
+            scales = rounded(largest / (6 * factor), E4M3)[0] * factor
+        else:
+            scales = np.ldexp(1.0, np.maximum(np.frexp(largest)[1] - 1 - emax, -127))
+        elements, clipped = rounded(blocks / np.where(scales, scales, np.inf), element)
+        after = (elements * scales).astype("f4")
+        return {
+            "rel_l2": np.linalg.norm(after - blocks) / (np.linalg.norm(blocks) or 1),
+            "to_zero": ((after == 0) & (blocks != 0)).sum(),
+            "clipped": clipped.sum(),
+        }
+
+    return figures

@@ -10,6 +10,7 @@ import pytest
 from gfloat import formats
 
 import nnimpl
+from nncheck.checkpoints.auditing import share
 from nncheck.checkpoints.losses import measure, parse_target
 from nnimpl.files.checkpoint import BLOCK
 
@@ -114,12 +115,68 @@ def test_names_stay_text_in_the_terminal_and_on_a_page_that_stands_alone(nnspec,
     assert not re.search(r"<script|<link|src=|url\(|http[s:]", page)
 
 
-def test_the_page_draws_a_bar_against_the_targets_range(nnspec, write):
-    write("in", {"normal": [2.0**-14, 65504]})
+def test_tensors_are_ranked_by_relative_l2_error_and_not_by_counts(nnspec, write):
+    state = {
+        "many zeros": np.float32([1000] + [1e-9] * 99),
+        "coarse": np.float32([1.0004, 3]),
+        "wide": np.array([1e-200]),
+    }
+    write("in", state)
+    found = report(nnspec, "in --to float16")
+    assert [tensor["name"] for tensor in found["tensors"]] == ["wide", "coarse", "many zeros"]
+    assert found["tensors"][0]["rel_l2"] == 1
+    for tensor in [*found["tensors"][1:], found["totals"]]:
+        values = state.get(tensor.get("name"), np.concatenate(list(state.values()))).astype("f8")
+        error = np.linalg.norm(values.astype("f2") - values) / np.linalg.norm(values)
+        assert tensor["rel_l2"] == pytest.approx(error)
+
+
+@pytest.mark.parametrize(
+    "values, answer, refused",
+    [
+        ([1, NAN], "The weights fit float16 exactly: no value changes.", False),
+        ([1.0004], "fit float16: nothing overflows, and their relative L2 error is 0.04%", False),
+        ([1e5, 1], "The weights do not fit float16: 1 value overflows, in w.", True),
+        ([1e-6, 2e-8], "do not fit float16: at least 1% of the norm becomes zero in w.", True),
+        ([1e-6, 2e-9], "The weights fit float16: nothing", False),
+        (np.array([1]), "There is no floating-point value to cast.", False),
+    ],
+)
+def test_it_opens_with_an_answer_that_convert_agrees_with(values, answer, refused, nnspec, write):
+    write("in", {"w": values})
+    first, *_, last = nnspec("audit in --to half --html page.html --json j").out.splitlines()
+    assert answer in first and first in Path("page.html").read_text()
+    assert "saw only weights" in last and "nnspec check-model --to float16" in last
+    assert nnspec("convert in out --to half").status == 2 * refused
+
+
+def test_kept_tensors_are_left_out(nnspec, write):
+    write("in", {"norm": [1e9], "w": [1]})
+    found = report(nnspec, "in --to half --keep n.*")
+    assert (found["untouched"], found["totals"]["overflow"]) == (["norm"], 0)
+
+
+def test_the_page_has_a_histogram_against_the_targets_range_and_shares(nnspec, write):
+    write("in", {"w": [2.0**-14] * 4 + [-1.5, 1.9, 0, 1e5, NAN, INF]})
     nnspec("audit in --to float16 --html page.html")
     page = Path("page.html").read_text()
-    start, end = re.search(r"subnormal\) 0 (\S+)%, var\(--normal\) 0 (\S+)%", page).groups()
-    assert f"left: {start}%; right: {round(100 - float(end), 2)}%" in page
+    width = int(re.search(r'viewBox="0 0 (\d+)', page)[1])
+    normal = float(re.search(r"subnormal\) 0 (\S+)%", page)[1]) * width / 100
+    bars = re.findall(r"M(\d+) 100v-(\d+)", page.rpartition("<path")[2])
+    assert [(int(at) - round(normal) - 14, int(height)) for at, height in bars] == [
+        (-14, 100),
+        (0, 50),
+        (16, 25),
+    ]
+    assert '<td class="bad">10%<small>1</small>' in page and "1 already NaN" in page
+
+
+@pytest.mark.parametrize(
+    "fraction, text",
+    [(0, "0%"), (1e-9, "<0.0001%"), (1.234e-6, "0.00012%"), (0.99999, ">99.9%"), (25, "2,500%")],
+)
+def test_a_share_is_never_rounded_to_nothing_or_everything(fraction, text):
+    assert share(fraction) == text
 
 
 @pytest.mark.parametrize(
@@ -128,6 +185,9 @@ def test_the_page_draws_a_bar_against_the_targets_range(nnspec, write):
         ("in --to int8", "only to floating"),
         ("in --to flaot16", "float16"),
         ("in --to float128", "64"),
+        ("in --to mxfp5", "mxfp4"),
+        ("in --to mxfp4:channel", "takes floor, ceil"),
+        ("in --to scaled_int8:0x4", "128x128"),
         ("absent --to float16", "No such file"),
         ("cut --to float16", "truncated"),
         ("in --to float16 --json in", "part of the input"),

@@ -156,7 +156,12 @@ def test_an_output_that_cannot_be_is_refused(rest, cause, nnspec, write):
 
 
 @pytest.mark.parametrize(
-    "line", ["convert in out --force --to bf16", "audit in --to bf16", "diff in in"]
+    "line",
+    [
+        "convert in out --force --to bf16",
+        "audit in --to bf16 --to nvfp4 --to scaled_int8",
+        "diff in in",
+    ],
 )
 def test_the_commands_hold_less_than_one_large_tensor(line, nnspec, write):
     write("in", {"w": np.ones(BLOCK, np.float32)})
@@ -182,3 +187,34 @@ def test_a_request_that_cannot_be_met_writes_nothing(rest, cause, nnspec, write)
     write("in.safetensors", {"w": [1.0]})
     ran = nnspec(f"convert in.safetensors {rest}")
     assert ran.status == 2 and cause in ran.err and os.listdir() == ["in.safetensors"]
+
+
+def test_keep_spares_the_tensors_whose_whole_name_matches(nnspec, write):
+    tied = nnimpl.tensor([0.1])
+    state = {"ln_1.weight": [1e9], "a(": [0.1], "embed": tied, "head": tied, "fc.ln_1.w": [0.1]}
+    write("in", state)
+    ran = nnspec("convert in out --to half --keep 'ln_\\d\\..*' --keep head --keep 'a('")
+    assert "spared by --keep: 3 (ln_1.weight, a(, embed)" in ran.out
+    assert [t.dtype.name for t in nnimpl.load("out").values()] == ["float32"] * 4 + ["float16"]
+
+
+@pytest.mark.parametrize(
+    "rest, cause",
+    [
+        ("--to half --keep norm", "matches no"),
+        ("--to half --keep *norm*", "valid RE2"),
+        ("--keep .*", "needs --to"),
+    ],
+)
+def test_a_pattern_that_spares_nothing_is_refused(rest, cause, nnspec, write):
+    write("in", {"norm.weight": [1]})
+    ran = nnspec(f"convert in out {rest}")
+    assert ran.status == 2 and cause in ran.err and os.listdir() == ["in"]
+
+
+def test_tlstate_is_written_by_its_suffix_and_read_by_its_magic(nnspec, write):
+    write("in", {"w": [0.1, -2], "b": [3]})
+    assert nnspec("convert in out.tlstate --to bf16").status == 0
+    assert Path("out.tlstate").read_bytes().startswith(b"TLSTATE")
+    os.rename("out.tlstate", "any")
+    assert nnspec("diff in any --allow-cast").status == 0

@@ -95,7 +95,7 @@ def test_quantized_weights_and_their_scales_stay(weight, dtype, scales, target, 
     others = {"fc.bias": [1], "norm.scale": [1], "logit_scale": [1], "plain.weight": E4M3}
     write("in", kept | others)
     ran = nnspec(f"convert in out --to {target}")
-    assert ran.status == 0 and f"kept as they are: {len(kept)}, ['fc.{weight}'" in ran.out
+    assert ran.status == 0 and f"kept as they are: {len(kept)} (fc.{weight}," in ran.out
     loaded = nnimpl.load("out")
     for key, array in kept.items():
         assert (loaded[key].numpy().dtype, loaded[key].tolist()) == (array.dtype, array.tolist())
@@ -170,7 +170,7 @@ def test_no_other_limit_of_a_reader_is_passed(nnspec, write, monkeypatch):
     write("in", {"a": [1], "b": [2]})
     assert nnspec("convert in out.safetensors --format torchlean-json").status == 0
     assert nnspec("diff in out.safetensors").status == 0
-    monkeypatch.setattr(torchlean, "MAX_TENSORS", 1)
+    monkeypatch.setattr("nnimpl.files.torchlean_fields.MAX_TENSORS", 1)
     assert "at most 1 tensors" in nnspec("convert in out.tlsf32b").err
     for format in ("safetensors", "torchlean-json", "torchlean-stream"):
         with pytest.raises(CheckpointError, match="33 dimensions"):

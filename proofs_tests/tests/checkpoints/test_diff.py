@@ -30,14 +30,14 @@ def test_equal_files_pass_whatever_their_order_and_ties(nnspec, write):
 def test_keys_shapes_bits_and_extra_state_are_told_apart(nnspec, write):
     nans = [np.uint32([word]).view("f4") for word in (0x7FC00000, 0x7FC00001)]
     write("a", {"old\x1b": [1], "shape": [1, 2], "zero": [0.0], "nan": nans[0], "x": {"on": 1}})
-    write("b", {"new": [1], "shape": [[1, 2]], "zero": [-0.0], "nan": nans[1], "x": {"on": True}})
+    write("b", {"new": [2], "shape": [[1, 2]], "zero": [-0.0], "nan": nans[1], "x": {"on": True}})
     assert [(found["key"], found["kind"]) for found in differences(nnspec)] == [
         ("old\x1b", "only-in-a"),
         ("new", "only-in-b"),
         ("shape", "shape"),
+        ("x", "extra-state"),
         ("zero", "bits"),
         ("nan", "bits"),
-        ("x", "extra-state"),
     ]
     assert "old\\x1b" in nnspec("diff a b").out
 

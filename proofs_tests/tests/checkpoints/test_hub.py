@@ -149,3 +149,16 @@ def test_a_cache_that_holds_part_of_a_model_is_not_taken_for_the_whole(nnspec, h
 def test_without_the_extra_the_error_says_what_to_install(nnspec, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert "nnspec[hub]" in nnspec("audit hf://owner/model --to float16").err
+
+
+def test_a_folder_comes_with_its_side_files_and_no_other_weights(nnspec, hub, monkeypatch):
+    (hub.folder / "config.json").write_text('{"dtype": "float32"}')
+    shutil.rmtree(hub.folder / "vae")
+    assert nnspec("audit hf://owner/model --to half").status == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+        assert "holds no config" in nnspec("convert hf://owner/model out/ --to half").err
+    assert nnspec("convert hf://owner/model out --to half").status == 0
+    assert json.loads(Path("out/config.json").read_text()) == {"dtype": "float16"}
+    assert {name for name, _ in hub.asked} <= {path.name for path in Path("out").iterdir()}
+    assert len(list(Path("out").iterdir())) == 4

@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -10,8 +12,8 @@ from nncheck.checkpoints.hub import download
 pytestmark = pytest.mark.external
 RESNET = "hf://timm/resnet18.a1_in1k"
 MINILM = "hf://sentence-transformers/all-MiniLM-L6-v2"
-# These download 600 MB.
-LARGE = ["hf://distilbert/distilgpt2", "hf://HuggingFaceTB/SmolLM2-135M-Instruct"]
+DISTILGPT2 = "hf://distilbert/distilgpt2"
+LARGE = [DISTILGPT2, "hf://HuggingFaceTB/SmolLM2-135M-Instruct"]
 
 
 def test_resnet18_has_its_known_counts(nnspec, monkeypatch):
@@ -20,10 +22,10 @@ def test_resnet18_has_its_known_counts(nnspec, monkeypatch):
     assert (half["totals"]["to_zero"], half["totals"]["overflow"]) == (6113, 0)
     assert sum(t["to_zero"] for t in half["tensors"] if t["name"].endswith("running_var")) == 8
     assert len(half["untouched"]) == 20
-    assert "became zero: 6,113." in nnspec(f"convert {RESNET} out --to float16").out
+    assert "became zero: 6,113." in nnspec(f"convert {RESNET} out.safetensors --to float16").out
     # The model is in the cache now, which must be enough.
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert "740 overflow" in nnspec(f"audit {RESNET} --to float8_e4m3fn").out
+    assert "740 values overflow" in nnspec(f"audit {RESNET} --to float8_e4m3fn").out
 
 
 def test_minilm_is_refused_as_bare_float4(nnspec):
@@ -47,3 +49,89 @@ def test_real_models_round_trip_bit_for_bit_and_open_in_pytorch(model, nnspec):
         for key, tensor in expected.items():
             assert (found[key].dtype, found[key].shape) == (tensor.dtype, tensor.shape)
             assert torch.equal(*(t.flatten().view(torch.uint8) for t in (found[key], tensor)))
+
+
+def dtypes(model):
+    return {str(parameter.dtype) for parameter in model.parameters()}
+
+
+@pytest.mark.parametrize(
+    "name, kind, reader",
+    [
+        ("distilbert/distilgpt2", "AutoModelForCausalLM", "AutoTokenizer"),
+        ("openai/whisper-tiny", "AutoModelForSpeechSeq2Seq", "AutoProcessor"),
+    ],
+)
+def test_a_converted_model_loads_in_bfloat16_with_no_further_step(
+    name, kind, reader, nnspec, torch
+):
+    import transformers
+
+    assert nnspec(f"convert hf://{name} ./out --to bfloat16").status == 0
+    load = getattr(transformers, kind).from_pretrained
+    model, info = load("./out", output_loading_info=True)
+    assert dtypes(model) == {"torch.bfloat16"} and not info["missing_keys"]
+    expected = load(name).bfloat16().state_dict()
+    assert all(torch.equal(value, expected[key]) for key, value in model.state_dict().items())
+    assert getattr(transformers, reader).from_pretrained("./out")(text="Hello")["input_ids"]
+    shutil.rmtree("out")
+
+
+def test_a_converted_lora_adapter_loads_in_bfloat16_on_its_converted_base(nnspec, torch):
+    import peft
+    from transformers import AutoModelForCausalLM
+
+    assert nnspec(f"convert {DISTILGPT2} base --to bfloat16").status == 0
+    base = os.path.abspath("base")
+    config = peft.LoraConfig(task_type="CAUSAL_LM", fan_in_fan_out=True, init_lora_weights=False)
+    trained = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), config)
+    trained.save_pretrained("lora")
+    before = nnimpl.load("lora")
+    assert {tensor.dtype for tensor in before.values()} == {nnimpl.float32}
+    assert nnspec("convert lora out --to bfloat16").status == 0
+    assert {tensor.dtype for tensor in nnimpl.load("out").values()} == {nnimpl.bfloat16}
+
+    def adapter(model):
+        return [value for name, value in model.named_parameters() if "lora_" in name]
+
+    model = AutoModelForCausalLM.from_pretrained("./out")
+    assert dtypes(model) == {"torch.bfloat16"} and len(adapter(model)) == len(before)
+    # PEFT's own loader widens every adapter to float32 by default, whatever the file holds.
+    wrapped = peft.PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), "./out")
+    for original, *loaded in zip(*map(adapter, (trained, model, wrapped)), strict=True):
+        assert all(torch.equal(one.float(), original.bfloat16().float()) for one in loaded)
+    shutil.rmtree("base")
+
+
+def test_a_real_optimizer_state_converts(nnspec, torch):
+    model = torch.nn.Linear(2, 2)
+    optimizer = torch.optim.AdamW(model.parameters())
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    torch.save(optimizer.state_dict(), "optimizer.pt")
+    assert nnspec("convert optimizer.pt out --to bf16").status == 0
+    state = nnimpl.load("out")
+    assert [state[f"state.1.{k}"].dtype.name for k in ("step", "exp_avg")] == [
+        "float32",
+        "bfloat16",
+    ]
+
+
+def test_distilgpt2_in_block_formats_streams_and_matches_numpy(nnspec, quantized_by_numpy):
+    import safetensors
+
+    path = download(DISTILGPT2)
+    tracemalloc.start()
+    try:
+        ran = nnspec(f"audit {DISTILGPT2} --to mxfp4 --to nvfp4 --to mxfp8 --json report.json")
+        # Its largest tensor has 154 MB.
+        assert ran.status == 0 and tracemalloc.get_traced_memory()[1] < 80e6
+    finally:
+        tracemalloc.stop()
+    with safetensors.safe_open(path, "np") as file:
+        for target in json.loads(Path("report.json").read_text())["targets"]:
+            assert len(target["tensors"]) == len(file.keys())
+            for tensor in target["tensors"]:
+                expected = quantized_by_numpy(file.get_tensor(tensor["name"]), target["to"])
+                found = {key: tensor[key] for key in expected}
+                assert found == pytest.approx(expected, abs=1e-7), (target["to"], tensor["name"])

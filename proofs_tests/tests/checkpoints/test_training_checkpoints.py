@@ -149,3 +149,41 @@ def test_the_bytes_read_are_in_proportion_to_the_file(tmp_path, write_pt, monkey
     monkeypatch.setattr(reading.Source, "read", lambda s, at, n: sizes.append(n) or read(s, at, n))
     assert nnimpl.load(tmp_path / "in")["w1999"].tolist() == [1999] * 100
     assert sum(sizes) < 4 * os.path.getsize(tmp_path / "in")
+
+
+def optimizer():
+    state = {0: {"step": tensor(1001).reshape(()), "exp_avg": tensor(0.1)}}
+    return {"state": state, "param_groups": [{"lr": 0.1, "betas": (0.9, 0.99), "params": [0]}]}
+
+
+def test_a_bare_optimizer_state_converts_and_its_step_count_stays(nnspec, write_pt):
+    write_pt("in", optimizer())
+    assert nnspec("convert in out --to bf16").status == 0
+    state = nnimpl.load("out")
+    assert (state["state.0.step"].item(), state["param_groups.0.betas"]) == (1001, (0.9, 0.99))
+    assert state["state.0.exp_avg"].dtype is nnimpl.bfloat16
+    assert nnspec("diff in out --allow-cast").status == 0
+
+
+def test_a_key_leads_anywhere_in_a_lightning_file(nnspec, write_pt):
+    saved = {
+        "state_dict": {"w": tensor(1)},
+        "hyper_parameters": argparse.Namespace(lr=0.1),
+        "callbacks": {"EMA{'decay': 0.9}": {"weights": {"w": tensor(2)}}},
+        "optimizer_states": [optimizer()],
+    }
+    write_pt("in", saved)
+    assert nnimpl.load("in")["w"].item() == 1
+    assert nnimpl.load("in", key="callbacks.EMA{'decay': 0.9}.weights")["w"].item() == 2
+    assert "the rest of optimizer_states" in nnspec("convert in o --key optimizer_states.0").err
+    assert "state.0.exp_avg" in nnimpl.load("o")
+
+
+def test_without_a_usual_key_the_error_lists_every_candidate(nnspec, write_pt):
+    saved = {f"net{n}": {"w": tensor(n)} for n in range(8)} | {"ema": {"module": {"w": tensor(1)}}}
+    loop = []
+    loop.append(loop)
+    write_pt("in", saved | {"optimizer": optimizer(), "loop": loop})
+    for rest in ("", "--key absent"):
+        ran = nnspec(f"convert in out {rest}")
+        assert ran.status == 2 and "'net6', 'net7', 'optimizer', 'ema.module'\n" in ran.err

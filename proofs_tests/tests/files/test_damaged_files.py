@@ -91,7 +91,7 @@ FILES = {
     "there are 1 values": LEAN % (b"[1000000,1000000]", b"1"),
     "truncated JSON": (LEAN % (b"[1]", b"1"))[:-3],
     "64": LEAN.replace(b"bits", b"binary_15_112_16383_ieee") % (b"[1]", b"1"),
-    "truncated: the stream": b"TLSF32B" + struct.pack("<5Q", 1, 1, 1, 2**40, 2**40),
+    "truncated: the file claims": b"TLSF32B" + struct.pack("<5Q", 1, 1, 1, 2**40, 2**40),
     "is a pickle": npz(w=np.array([{}], object)),
     "not a number": npz(w=np.array(["text"])),
     "damaged zip": npz(w=np.ones(9))[:-30],

@@ -31,7 +31,7 @@ def test_a_training_checkpoint_loads_in_every_form(name, samples, monkeypatch):
     assert loaded["0.weight"].tolist() == [[1, 2], [3, 4]]
     assert loaded["1.weight"] is loaded["0.weight"] and loaded._metadata[""] == {"version": 1}
     assert nnimpl.load(samples / name, key="ema")["column"].tolist() == [1, 3, 5]
-    with pytest.raises(CheckpointError, match=r"one of \['state_dict', 'ema'\]"):
+    with pytest.raises(CheckpointError, match="one of 'state_dict', 'ema'"):
         nnimpl.load(samples / name, key="epoch")
 
 

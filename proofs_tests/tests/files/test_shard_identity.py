@@ -22,7 +22,7 @@ def state(value, count=2):
     return {f"w{n}": nnimpl.full((1,), float(value)) for n in range(count)}
 
 
-@pytest.mark.parametrize("name", [SECOND, shards.INDEX])
+@pytest.mark.parametrize("name", [SECOND, shards.USUAL.index])
 @pytest.mark.parametrize("change", [{"w0": nnimpl.zeros(1)}, {"step": 2}])
 def test_a_file_copied_from_another_save_is_refused(name, change, tmp_path):
     nnimpl.save(state(1), tmp_path / "a", shard_size=4)
@@ -35,7 +35,7 @@ def test_a_file_copied_from_another_save_is_refused(name, change, tmp_path):
 def test_shards_must_agree_under_an_index_that_another_tool_wrote(tmp_path):
     for value in (1, 2):
         nnimpl.save(state(value), tmp_path / str(value), shard_size=4)
-    index = tmp_path / "1" / shards.INDEX
+    index = tmp_path / "1" / shards.USUAL.index
     index.write_text(json.dumps({"weight_map": json.loads(index.read_text())["weight_map"]}))
     assert list(nnimpl.load(index)) == ["w0", "w1"]
     shutil.copy(tmp_path / "2" / SECOND, tmp_path / "1")
@@ -58,7 +58,7 @@ def test_a_folder_of_the_first_release_opens_but_mixes_with_no_later_save(
 
 def test_shards_without_an_identity_are_refused_if_their_index_changes(tmp_path, monkeypatch):
     safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / "w.safetensors")
-    index, read = tmp_path / shards.INDEX, shards.read
+    index, read = tmp_path / shards.USUAL.index, shards.read
     index.write_text('{"weight_map": {"w": "w.safetensors"}}')
 
     def during_a_save(*arguments):
