@@ -1,5 +1,6 @@
 """What a cast, or quantising, would do to a whole checkpoint."""
 
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 
@@ -65,14 +66,29 @@ class Audit:
             return "There is no floating-point value to cast."
         if len(self.targets) == 1:
             return self._answer_for(0)
-        errors = [
-            f"{share(total.rel_l2) if not total.destroyed else f'infinite ({_harm(total)})'} "
-            f"in {target_name(target)}"
-            for total, target in sorted(
-                zip(self.totals, self.targets, strict=True), key=lambda pair: pair[0].rel_l2
-            )
-        ]
-        return f"The weights' relative L2 error is {', '.join(errors[:-1])} and {errors[-1]}."
+        columns = sorted(
+            range(len(self.targets)), key=lambda at: (self.totals[at].destroyed, self._median(at))
+        )
+        *others, last = map(self._summary, columns)
+        return f"The median tensor's relative L2 error is {', '.join(others)} and {last}."
+
+    def _median(self, column: int) -> float:
+        """The total would speak mostly of the tensors with the largest norms, such as masks."""
+        losses = (tensor.losses[column] for tensor in self.tensors)
+        return statistics.median_high(loss.rel_l2 for loss in losses if loss.values)
+
+    def _emptied(self, column: int) -> list[Audited]:
+        """The tensors that `convert` refuses without `--allow-underflow`."""
+        if isinstance(self.targets[column], BlockTarget):
+            return []
+        return [tensor for tensor in self.ranked(column) if _is_emptied(tensor.losses[column])]
+
+    def _summary(self, column: int) -> str:
+        harm = _harm(self.totals[column])
+        if not harm and (emptied := self._emptied(column)):
+            harm = f"values underflow in {_some(emptied)}"
+        error = f"{share(self._median(column))} in {target_name(self.targets[column])}"
+        return error + f" (but {harm})" * bool(harm)
 
     def _answer_for(self, column: int) -> str:
         target, total, ranked = self.targets[column], self.totals[column], self.ranked(column)
@@ -83,17 +99,17 @@ class Audit:
             harmed = [tensor for tensor in ranked if tensor.losses[column].destroyed]
             return f"The weights do not fit {name}: {_harm(total)}, in {_some(harmed)}."
         error = (
-            f"relative L2 error is {share(total.rel_l2)}, and at worst "
+            f"relative L2 error is {share(self._median(column))} in the median tensor, and at most "
             f"{share(worst.losses[column].rel_l2)}, in {worst.name}"
         )
         if isinstance(target, BlockTarget):
-            return f"In {name} the weights' {error}."
-        if emptied := [tensor for tensor in ranked if _is_emptied(tensor.losses[column])]:
+            return f"In {name} the {error}."
+        if emptied := self._emptied(column):
             return (
                 f"The weights do not fit {name}: at least {share(MOST_LOST)} of the norm becomes "
                 f"zero in {_some(emptied)}."
             )
-        return f"The weights fit {name}: nothing overflows, and their {error}."
+        return f"The weights fit {name}: nothing overflows, and the {error}."
 
     def caveat(self) -> str:
         dtypes = (target_name(one) for one in self.targets if not isinstance(one, BlockTarget))
@@ -123,15 +139,14 @@ class Audit:
 
 def share(fraction: float) -> str:
     """Three digits, and never an exponent or a rounded-off 0% or 100%."""
-    if 0 < fraction < 1e-6:
-        return "<0.0001%"
+    if 0 < fraction < 1e-5:
+        return "<0.001%"
     text = f"{100 * fraction:.3g}" if fraction < 10 else f"{100 * fraction:,.0f}"
     text = f"{100 * fraction:.2g}" if fraction < 1e-3 else text
     return "inf" if text == "inf" else ">99.9%" if text == "100" and fraction < 1 else f"{text}%"
 
 
 def _is_emptied(loss: Loss) -> bool:
-    """What `convert` refuses without `--allow-underflow`."""
     return relative_norm(loss.zeroed_squares, loss.squares) >= MOST_LOST
 
 

@@ -135,7 +135,7 @@ def test_tensors_are_ranked_by_relative_l2_error_and_not_by_counts(nnspec, write
     "values, answer, refused",
     [
         ([1, NAN], "The weights fit float16 exactly: no value changes.", False),
-        ([1.0004], "fit float16: nothing overflows, and their relative L2 error is 0.04%", False),
+        ([1.0004], "fit float16: nothing overflows, and the relative L2 error is 0.04%", False),
         ([1e5, 1], "The weights do not fit float16: 1 value overflows, in w.", True),
         ([1e-6, 2e-8], "do not fit float16: at least 1% of the norm becomes zero in w.", True),
         ([1e-6, 2e-9], "The weights fit float16: nothing", False),
@@ -148,6 +148,14 @@ def test_it_opens_with_an_answer_that_convert_agrees_with(values, answer, refuse
     assert answer in first and first in Path("page.html").read_text()
     assert "saw only weights" in last and "nnspec check-model --to float16" in last
     assert nnspec("convert in out --to half").status == 2 * refused
+
+
+def test_an_answer_for_several_targets_hides_no_harm(nnspec, write):
+    write("in", {"a": [1], "b": [1], "c": [1], "large": [1e3], "small": [1e-9]})
+    assert nnspec("audit in --to e4m3 --to half --to bf16").out.splitlines()[0] == (
+        "The median tensor's relative L2 error is 0% in float16 (but values underflow in small), "
+        "0% in bfloat16 and 0% in float8_e4m3fn (but 1 value overflows)."
+    )
 
 
 def test_kept_tensors_are_left_out(nnspec, write):
@@ -173,7 +181,7 @@ def test_the_page_has_a_histogram_against_the_targets_range_and_shares(nnspec, w
 
 @pytest.mark.parametrize(
     "fraction, text",
-    [(0, "0%"), (1e-9, "<0.0001%"), (1.234e-6, "0.00012%"), (0.99999, ">99.9%"), (25, "2,500%")],
+    [(0, "0%"), (1e-9, "<0.001%"), (1.234e-5, "0.0012%"), (0.99999, ">99.9%"), (25, "2,500%")],
 )
 def test_a_share_is_never_rounded_to_nothing_or_everything(fraction, text):
     assert share(fraction) == text
