@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nncheck.checkpoints.auditing import Audit, Target, share, target_name
 from nncheck.checkpoints.block_losses import BlockTarget
 from nncheck.checkpoints.losses import Loss
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 
 # Each heading, and the count under it.
 Columns = dict[str, str]
@@ -45,8 +45,8 @@ def audit_lines(audit: Audit, top: int) -> Iterator[str]:
         holders = [tensor.name for tensor in audit.tensors if tensor.losses[0].nan]
         yield printable(f"Values that are already NaN: {nans:,}, the first in {holders[0]}.")
     if audit.untouched:
-        count = len(audit.untouched)
-        yield f"Integer, bool, quantized and kept tensors left as they are: {count:,}."
+        left = len(audit.untouched)
+        yield f"Integer, bool, quantized and kept tensors left as they are: {left:,}."
     yield audit.caveat()
 
 

@@ -14,7 +14,7 @@ from nncheck.checkpoints.locations import opened, require_apart
 from nncheck.checkpoints.model_folders import CONFIG, ModelFolder, model_folder, names_for
 from nncheck.checkpoints.side_files import CONFIG_DTYPES, config_with, copying
 from nncheck.errors import CannotRun
-from nncheck.reports.terminal import printable
+from nncheck.output.terminal import printable
 from nnimpl.files import Checkpoint, CheckpointError, shards, write_checkpoint
 from nnimpl.files.atomic import created
 from nnimpl.files.folders import parts_of

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from nncheck.errors import CannotRun
-from nncheck.reports.files import require_replaceable, write_report
+from nncheck.output.files import require_replaceable, write_report
 
 
 def diff(
