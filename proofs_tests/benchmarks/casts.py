@@ -1,8 +1,11 @@
 """Casts of 16M values, beside PyTorch on as many threads, and beside `ndarray.astype`."""
 
+import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from statistics import geometric_mean
+from unittest import mock
 
 import numpy as np
 import torch
@@ -10,6 +13,7 @@ from measuring import Row, best_times
 
 from nnimpl.numbers import cast, get_num_threads
 from nnimpl.numbers.dtypes import DTYPES
+from nnimpl.numbers.machines.llvm import FEATURES
 
 COUNT = 1 << 24
 NARROW = ("float16", "bfloat16", "float8_e5m2", "float8_e4m3fn")
@@ -32,14 +36,40 @@ def _as_tensor(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(array.view(f"u{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
-def _allocating(array: np.ndarray, target: str) -> tuple[float, float]:
-    """PyTorch's time and numpy's, each over ours."""
+def _values() -> np.ndarray:
+    torch.set_num_threads(get_num_threads())
+    return np.random.default_rng(0).standard_normal(COUNT)
+
+
+def _allocating(array: np.ndarray, target: str) -> float:
+    """PyTorch's time over ours."""
     tensor = _as_tensor(array)
     ours, pytorch = best_times(
-        lambda: cast(array, target), lambda: tensor.to(getattr(torch, target)), rounds=11
+        lambda: cast(array, target), lambda: tensor.to(getattr(torch, target)), rounds=21
     )
-    (numpy,) = best_times(lambda: array.astype(DTYPES[target].numpy), rounds=3)
-    return pytorch / ours, numpy / ours
+    return pytorch / ours
+
+
+def _beside_astype(array: np.ndarray, target: str) -> float:
+    ours, numpy = best_times(
+        lambda: cast(array, target), lambda: array.astype(DTYPES[target].numpy), rounds=3
+    )
+    return numpy / ours
+
+
+def _allocating_rows(how: str) -> list[Row]:
+    values = _values()
+    ratios = {(a, b): _allocating(cast(values, a), b) for a, b in NARROWING}
+    work, slowest = f"Narrow 16M values, allocating{how}", min(ratios, key=ratios.__getitem__)
+    peer = f"PyTorch ({torch.backends.cpu.get_cpu_capability()})"
+    least = Row(f"{work} (least)", peer, ratios[slowest], at_least=1, detail=" to ".join(slowest))
+    return [_mean(work, peer, ratios, 2), least]
+
+
+def _without_avx512() -> list[Row]:
+    """Call it in a new process, before any loop has been compiled."""
+    FEATURES.update({name: False for name in FEATURES if name.startswith(("avx512", "avx10"))})
+    return _allocating_rows(", AVX2 only")
 
 
 def _into_buffer(array: np.ndarray, target: str) -> tuple[float, float]:
@@ -59,16 +89,15 @@ def _mean(work: str, peer: str, ratios: Ratios, at_least: float | None, unit: st
 
 
 def rows() -> Iterator[Row]:
-    torch.set_num_threads(get_num_threads())
-    values = np.random.default_rng(0).standard_normal(COUNT)
+    yield from _allocating_rows("")
+    if FEATURES.get("avx2"):
+        held = mock.patch.dict(os.environ, ATEN_CPU_CAPABILITY="avx2")
+        with held, ProcessPoolExecutor(1, get_context("spawn")) as process:
+            yield from process.submit(_without_avx512).result()
 
-    allocating = {(a, b): _allocating(cast(values, a), b) for a, b in NARROWING}
-    pytorch = {pair: both[0] for pair, both in allocating.items()}
-    numpy = {pair: both[1] for pair, both in allocating.items()}
-    work, slowest = "Narrow 16M values, allocating", min(pytorch, key=pytorch.__getitem__)
-    yield _mean(work, "PyTorch", pytorch, 1.5)
-    yield Row(f"{work} (least)", "PyTorch", pytorch[slowest], "x", 0.9, None, " to ".join(slowest))
-    yield _mean(work, "ndarray.astype (one thread)", numpy, 5)
+    values = _values()
+    numpy = {(a, b): _beside_astype(cast(values, a), b) for a, b in NARROWING}
+    yield _mean("Narrow 16M values, allocating", "ndarray.astype (one thread)", numpy, 5)
 
     bandwidth = _copy_bandwidth(values)
     for verb, pairs in (("Narrow", NARROWING), ("Widen", WIDENING)):

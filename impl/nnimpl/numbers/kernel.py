@@ -17,6 +17,7 @@ from nnimpl.numbers.formats import (
 from nnimpl.numbers.words import Less, Program, Word, record, where
 
 ROUNDINGS = ("nearest-even", "nearest-away", "toward-zero", "up", "down")
+_FLOAT64, _ITS_UPPER_HALF = FloatFormat(11, 52), FloatFormat(11, 20)
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,15 @@ def convert(word: Word, how: Conversion) -> Word:
     if isinstance(source, IntegerFormat) and isinstance(target, IntegerFormat):
         sign_bit = source.signed << source.width - 1
         return ((word ^ sign_bit) - sign_bit) & (1 << target.width) - 1
+    if source == _FLOAT64 and isinstance(target, FloatFormat) and _upper_half_decides(target):
+        # Rounding needs only to know whether the lower half is zero, and 32 bits are faster.
+        word, source = word >> 32 | (word & 0xFFFFFFFF).at_most(1), _ITS_UPPER_HALF
     number = unpack(word, source)
     if isinstance(target, FloatFormat):
         if isinstance(source, FloatFormat) and _can_rebias(source, target):
             size = _rebiased(word & source.sign_bit - 1, number, target, how.rounding)
+            if _infinity_overflows(source, target, how):
+                number = replace(number, infinite=word < 0)
         else:
             size = repacked(normalised(number), target, how.rounding)
         return encoded(size, number, target, how)
@@ -145,12 +151,34 @@ def _can_rebias(source: FloatFormat, target: FloatFormat) -> bool:
     )
 
 
+def _upper_half_decides(target: FloatFormat) -> bool:
+    """Whether its last two bits lie below the target's last, for subnormals too."""
+    half = _ITS_UPPER_HALF
+    return target.bias <= half.bias and target.fraction_bits + 2 <= half.fraction_bits
+
+
+def _infinity_overflows(source: FloatFormat, target: FloatFormat, how: Conversion) -> bool:
+    """Whether Inf, read as a number, overflows to the right result, and so needs no steps."""
+    rebiased = (1 << source.exponent_bits) - 1 - source.bias + target.bias
+    is_plain = how.rounding.startswith("nearest") and not how.saturate
+    return is_plain and rebiased << target.fraction_bits >= target.beyond
+
+
 def _rebiased(size: Word, number: Number, target: FloatFormat, rounding: str) -> Word:
     """As `repacked`, in fewer steps: the exponent stays in the word while it is rounded."""
     first_normal = number.bias - target.bias + 1
-    capped = number.exponent.at_most(first_normal)
+    exponent, negligible = number.exponent, first_normal - target.fraction_bits - 2
+    if rounding.startswith("nearest") and negligible > 0:
+        # A quarter of the least subnormal rounds to zero as all below it does. It bounds the shift.
+        size = size.at_least(negligible << number.point)
+        exponent = size >> number.point
+    capped = exponent.at_most(first_normal)
+    narrows = number.point > target.fraction_bits
+    is_half_a_lane = narrows and size.width == 64 and not size.high >> 31
     size = size - (capped - 1 << number.point) << max(target.fraction_bits - number.point, 0)
     dropped = first_normal + max(number.point - target.fraction_bits, 0) - capped
+    if is_half_a_lane:  # these change no result, but their bounds show that 32 bits are enough
+        size, dropped = size & (1 << 31) - 1, dropped.at_most(31)
     return _rounded(size, dropped, number.sign, rounding)
 
 

@@ -113,6 +113,21 @@ def test_custom_formats_match_the_spec(seed):
             assert matches(right, got, spec_target), (source, target, rounding, saturate, hex(word))
 
 
+@pytest.mark.parametrize(
+    "fields", [(8, 18, 127), (8, 19, 127), (11, 18, 1023), (12, 18, 1023), (12, 18, 1024)]
+)
+def test_float64_matches_the_spec_where_its_upper_half_stops_being_enough(fields):
+    source, target = formats.NAMED["float64"], formats.FloatFormat(*fields, formats.Encoding.IEEE)
+    words = [*boundary_words(source, target)]
+    words += sampled_boundary_words(source, target, 50, random.Random(0))
+    given = np.array(words, np.uint64).view(np.float64)
+    for rounding in ROUNDINGS:
+        results = cast(given, FloatFormat(*fields), rounding=rounding).tolist()
+        for word, got in zip(words, results, strict=True):
+            right, _ = casts.cast(word, source, target, casts.Rounding(rounding), False)
+            assert matches(right, got, target), (rounding, hex(word))
+
+
 @pytest.mark.parametrize("exponent_bits", [30, 62])
 def test_exponent_fields_that_fill_the_word(exponent_bits):
     """Their values have too many digits for the spec, so these are worked out by hand."""

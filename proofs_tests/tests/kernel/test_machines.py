@@ -52,6 +52,26 @@ def test_the_machines_agree_on_each_primitive_at_its_edges(primitive, width):
         assert others == [first] * 3, steps
 
 
+@pytest.mark.parametrize("primitive", get_args(Primitive))
+@pytest.mark.parametrize("bits", [(5, 5), (32, 5), (32, 32), (33, 6), (64, 32), (32, 33)])
+def test_a_64_bit_step_gives_the_same_in_half_lanes(primitive, bits):
+    """The sizes of its operands decide its lanes. Each half of its result is checked."""
+    bits = (bits[0], min(bits[1], 6)) if primitive in ("shl", "shr") else bits
+    operands = {"clz": (2,), "if_less": (2, 6, 0, 4)}.get(primitive, (2, 6))
+    steps = [
+        *(Step("constant", ((1 << bits[0]) - 1,)), Step("and", (0, 1))),
+        *(Step("constant", (29,)), Step("shr", (0, 3))),
+        *(Step("constant", ((1 << bits[1]) - 1,)), Step("and", (4, 5))),
+        Step(primitive, operands),
+    ]
+    words = np.random.default_rng(0).integers(0, 1 << 64, 100, np.uint64)
+    for shift in (0, 32):
+        program = Program(64, (*steps, Step("constant", (shift,)), Step("shr", (7, 8))))
+        vectors.run(program, words, results := np.empty(words.size, np.uint32))
+        expected = map(integers.function_of(program), words.tolist())
+        assert results.tolist() == [word % (1 << 32) for word in expected]
+
+
 @pytest.mark.parametrize(
     ("source", "target"),
     [

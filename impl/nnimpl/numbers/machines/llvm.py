@@ -18,9 +18,9 @@ if hasattr(os, "register_at_fork"):
         after_in_child=compiling.release,
     )
 
-_FEATURES = llvm.get_host_cpu_features()
+FEATURES = llvm.get_host_cpu_features()
 # On x86 before AVX-512, LLVM counts leading zeros with some twenty instructions.
-_LACKS_CLZ = _FEATURES.get("avx512cd") is False
+_LACKS_CLZ = FEATURES.get("avx512cd") is False
 
 _OPERATORS = {"shr": "lshr"}
 _INTRINSICS = {"min": "umin", "max": "umax"}
@@ -36,6 +36,12 @@ class Instructions:
 
     def __str__(self) -> str:
         return "\n".join(self._lines)
+
+    def at_width(self, width: int) -> "Instructions":
+        """A machine of another width that writes into the same text."""
+        other = Instructions(width, self.lanes, self._prefix)
+        other._lines = self._lines
+        return other
 
     def value(self, instruction: str) -> str:
         name = f"%{self._prefix}{len(self._lines)}"
@@ -92,7 +98,7 @@ class Compiled:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         processor = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=llvm.get_host_cpu_name(), features=_FEATURES.flatten(), jit=True
+            cpu=llvm.get_host_cpu_name(), features=FEATURES.flatten(), jit=True
         )
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), processor)
         self._engine.finalize_object()

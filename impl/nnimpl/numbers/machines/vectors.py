@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from nnimpl.numbers.machines import halving
 from nnimpl.numbers.machines.llvm import Compiled, Instructions, compiling
 from nnimpl.numbers.threads import in_parts
 from nnimpl.numbers.words import Program
@@ -22,8 +23,11 @@ def _assembly(program: Program, source_bits: int, target_bits: int) -> str:
     last steps back to end with the arrays. If `stream` is 1, aligned stores go around the cache.
     """
     body = Instructions(program.width, LANES)
-    result = program.run(body, body.resized("%loaded", source_bits, program.width))
-    result = body.resized(result, program.width, target_bits)
+    word = body.resized("%loaded", source_bits, program.width)
+    if program.width == 64 and target_bits <= 32:
+        result = halving.run(body, program, word, target_bits)
+    else:
+        result = body.resized(program.run(body, word), program.width, target_bits)
     stored, alignment = f"<{LANES} x i{target_bits}> {result}", min(LANES * target_bits // 8, 64)
     prefetches = "\n".join(
         f"%soon{line} = getelementptr i8, ptr %from, i64 {_PREFETCH_BYTES + line}\n"
@@ -78,7 +82,8 @@ def run(program: Program, words: np.ndarray, results: np.ndarray) -> None:
         raise ValueError(f"the compiled loop needs contiguous arrays of one size, {LANES} or more")
     with compiling:
         loop = _compiled(program, 8 * words.itemsize, 8 * results.itemsize)
-    stream = words.nbytes + results.nbytes > _STREAM_BYTES
+    # A narrowing cast writes too little to gain by it, and with AVX2 can lose most of its speed.
+    stream = words.nbytes + results.nbytes > _STREAM_BYTES and results.nbytes >= words.nbytes
     in_parts(
         words.size, lambda part: loop(words[part], results[part], part.stop - part.start, stream)
     )
