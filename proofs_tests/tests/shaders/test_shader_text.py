@@ -59,7 +59,7 @@ def test_shaders_match_the_spec_with_no_undefined_behaviour(built, capfd, cases,
 
 @pytest.mark.external
 def test_a_shader_without_its_clamp_is_caught_shifting_too_far(host, build, capfd):
-    how = conversion_of("float32", "float16")
+    how = conversion_of("float32", "float16", "up")
     shader = host.cast_launch(how)
     unclamped = shader._replace(source=re.sub(r"< 31u \?", "< 255u ?", shader.source))
     build({how: unclamped}).run(how, np.array([1]))
