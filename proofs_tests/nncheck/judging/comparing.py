@@ -52,6 +52,7 @@ class Comparer:
         self.objects: Mapping[object, Facts] = {}
         self.storages: dict[object, tuple[Any, Path]] = {}
         self.minor: list[Difference] = []
+        self.differing: set[Ref] = set()  # every handle that reaches one of these parts with it
 
     def compare(self, state: State, report: Report, first: str | None) -> list[Difference]:
         """Gives the differences that the program can go on past, and raises any other.
@@ -62,12 +63,14 @@ class Comparer:
         if not self.sees_identity:
             self.outdated |= changed_in_place(self.state, state)
         self.state, self.objects, self.storages, self.minor = state, report["objects"], {}, []
+        self.differing = set()
         handles, got = state.handles, report["handles"]
         if first is not None:
             self._value(handles[first], got[first], (first,))
         for handle, value in handles.items():
             if value in state.modules:
                 self._value(value, got[handle], (handle,))
+        parted_before = len(self.parted)
         for handle, value in handles.items():
             if value in state.modules or value in self.outdated or handle in self.parted:
                 continue
@@ -75,7 +78,11 @@ class Comparer:
                 self._value(value, got[handle], (handle,))
             except Difference as difference:
                 self.parted.add(handle)
-                if not (difference.check == "same" and difference.got in self.replaced):
+                is_told = any(one.code == difference.code for one in self.minor)
+                is_told &= len(self.parted) > parted_before + 1
+                if not (
+                    is_told or (difference.check == "same" and difference.got in self.replaced)
+                ):
                     self.minor.append(difference)
         return self.minor
 
@@ -108,15 +115,20 @@ class Comparer:
         if kind != "tensor" or self.sees_identity:
             if self.ids.get(ref) != got["id"]:
                 self._pair(ref, got["id"], path, kind)
-            if (seen := self.sightings.get(ref)) is not None and seen.step == self.step:
+            seen = self.sightings.get(ref)
+            if seen is not None and seen.step == self.step and ref not in self.differing:
                 return
         self.sightings[ref] = Sighting(path, self.step)
-        if kind == "tensor":
-            self._tensor(state.tensors[ref], facts, path)
-        elif kind == "module":
-            self._module(state.modules[ref], facts, path)
-        else:
-            self._checkpoint(state.checkpoints[ref], facts, path)
+        try:
+            if kind == "tensor":
+                self._tensor(state.tensors[ref], facts, path)
+            elif kind == "module":
+                self._module(state.modules[ref], facts, path)
+            else:
+                self._checkpoint(state.checkpoints[ref], facts, path)
+        except Difference:
+            self.differing.add(ref)
+            raise
 
     def _pair(self, ref: Ref, id: object, path: Path, kind: str) -> None:
         known = self.ids.get(ref)

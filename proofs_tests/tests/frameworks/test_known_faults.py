@@ -31,7 +31,7 @@ FRAMEWORKS = {
     "mlx": Expected(
         "mlx 0.32.5",
         "load.wrong-shape cast.rounds-once walk.modules",
-        "to.spares-integers mode.eval",
+        "route.parameter-wins mode.eval",
         "register.buffer hook.forward load.in-place",
     ),
 }
