@@ -18,7 +18,8 @@ class Keep:
 
     def tensors(self, checkpoint: Checkpoint) -> set[Stored]:
         """A tied tensor is kept if any of its names matches."""
-        return {one for pattern in self._patterns for one in _matches(pattern, checkpoint)}
+        found = (one for pattern in self._patterns for one in _matches(pattern, checkpoint))
+        return {one for one in found if follows_casts(one.scalar)}
 
     def require_matches(self, checkpoints: list[Checkpoint]) -> None:
         """A misspelt pattern would let the cast reach what it was meant to spare."""

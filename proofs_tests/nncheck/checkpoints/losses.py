@@ -42,6 +42,8 @@ def follows_casts(scalar: Scalar) -> bool:
 
 def parse_target(text: str) -> Scalar:
     """A dtype that `Module.to` takes, tf32, or the scalar of a TorchLean tag."""
+    if text.lower().startswith(("mx", "nvfp", "scaled_")):
+        raise CannotRun(f"cannot cast to {text}: only `nnspec audit` takes block-scaled formats")
     try:
         if text.startswith(TAG_PREFIX):
             return torchlean.scalar_for(encodings.from_tag(text))

@@ -43,7 +43,7 @@ def match_keys(a: Entries, b: Entries, pairs: dict[str, str]) -> list[Difference
             f"{quote(prefix)} in {side}" for prefix, side in ((old, "A"), (new, "B")) if prefix
         ]
         alone = " only" * (len(sides) == 1)
-        detail = f"{len(moved):,} keys begin with {' and with '.join(sides)}{alone}"
+        detail = f"keys begin with {' and with '.join(sides)}{alone}; {len(moved):,} then match"
         found.append(Difference(old, "prefix", detail, key_in_b=new))
         olds, news = unpaired()
     # Under the prefixes, so that a name's own change is what is left.

@@ -19,8 +19,6 @@ from nnimpl.files import Checkpoint, CheckpointError, shards, write_checkpoint
 from nnimpl.files.atomic import created
 from nnimpl.files.folders import parts_of
 
-_MOST_LISTED = 12
-
 
 @dataclass
 class Job:
@@ -114,6 +112,6 @@ def _require_free(replaced: list[Path], force: bool) -> None:
         raise CannotRun(f"{replaced[0]} exists; --force replaces it")
 
 
-def listed(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return printable(", ".join(names[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+def listed(names: list[str], most: int = 12) -> str:
+    more = len(names) - most
+    return printable(", ".join(names[:most])) + f" and {more:,} more" * (more > 0)

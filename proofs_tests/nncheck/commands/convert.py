@@ -93,7 +93,7 @@ def convert(
     ):
         if to and (found := set().union(*map(among, checkpoints))):
             names = [name for stored, name in tensors.items() if stored in found]
-            print(f"{what}: {len(names):,} ({listed(names)}).")
+            print(f"{what}: {len(names):,} ({listed(names, 4)}).")
     print(*job.notes, f"Values that became zero: {conversion.zeroed:,}.", sep="\n")
     nameless = ", with its tensors in order and without names" * (
         destination.format != "safetensors"
