@@ -70,12 +70,13 @@ def nnspec(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture
 def check(nnspec):
-    """Runs `nnspec check`, and gives what it printed and its clauses by slug."""
+    """Runs `nnspec check`, and gives what it printed and its clauses and cases by slug."""
 
     def run(line):
         ran = nnspec(f"check --json report.json {line}")
         assert Path("report.json").exists(), ran.err
-        return ran, {c["id"]: c for c in json.loads(Path("report.json").read_text())["clauses"]}
+        report = json.loads(Path("report.json").read_text())
+        return ran, {each["id"]: each for each in (*report["clauses"], *report["cases"])}
 
     return run
 

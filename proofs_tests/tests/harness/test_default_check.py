@@ -4,25 +4,31 @@ import sys
 
 import pytest
 
-import nnmetal
 from nncheck.backends import Target
-from nncheck.reports.check import report_json
+from nncheck.processes.pool import local_executor
+from nncheck.programs.checks import CASE_SLUGS
+from nncheck.reports.check_json import report_json
+from nncheck.running import campaign
 from nncheck.running.campaign import Campaign, Plan
-from nncheck.running.dispatch import Setting, local_executor
+from nncheck.running.dispatch import Setting
 from nnspec.stepping import CLAUSES
 
 
 def test_nnimpl_passes_every_clause_and_generated_programs_reach_each(check):
     ran, clauses = check("")
     only_metal = ("device.legacy-names", "device.no-float64")
-    assert list(clauses) == [clause.id for clause in CLAUSES if clause.id not in only_metal]
-    assert "simulated; Metal is not tested" in ran.out
+    assert list(clauses) == [
+        clause.id for clause in (*CLAUSES, *CASE_SLUGS) if clause.id not in only_metal
+    ]
+    assert "simulated device (not Metal)" in ran.out
     assert [id for id, clause in clauses.items() if clause["verdict"] != "pass"] == []
-    assert [id for id, clause in clauses.items() if not clause["generated"]] == []
+    assert [c.id for c in CLAUSES if c.id in clauses and not clauses[c.id]["generated"]] == []
     assert ran.status == 0
 
 
-def test_the_metal_device_passes_all_but_what_needs_float64(check):
+def test_the_metal_device_passes_all_but_what_needs_float64(check, metal):
+    import nnmetal
+
     device = "gpu" if nnmetal.has_gpu() else "cpu"
     ran, clauses = check(f"metal --device {device}")
     others = {
@@ -34,9 +40,10 @@ def test_the_metal_device_passes_all_but_what_needs_float64(check):
     assert ran.status == 0
 
 
+@pytest.mark.external
 @pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has the GPU")
 def test_metal_without_a_gpu_says_what_to_do(nnspec, monkeypatch):
-    monkeypatch.delenv(nnmetal.DEVICE_VARIABLE, raising=False)
+    monkeypatch.delenv("NNIMPL_METAL_DEVICE", raising=False)
     status, out, err = nnspec("check metal --jobs 1")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert "--device cpu" in err
@@ -47,9 +54,11 @@ def test_the_same_seed_gives_the_same_report_with_any_number_of_jobs(
 ):
     framework("nn.Module.eval = lambda self: self")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(campaign, "ROUNDS", (1, 1))
+    monkeypatch.setattr(campaign, "STATES", ("tied",))
 
     def report(seed, jobs):
-        plan = Plan(seed, only=("mode", "load"), batches=2, jobs=jobs)
+        plan = Plan(seed, only=("mode",), jobs=jobs)
         with local_executor(jobs) as executor:
             return json.dumps(report_json(Campaign(Setting(Target("mine")), plan, executor).run()))
 

@@ -3,16 +3,17 @@ from pathlib import Path
 
 import pytest
 
-from nncheck.backends import capabilities, load_backend
+from nncheck.backends import Target
+from nncheck.backends import protocol_capabilities as capabilities
+from nncheck.programs.checks import CASE_SLUGS, forms_of
 from nncheck.programs.format import OPERATIONS, from_json, name_of, to_json
-from nncheck.programs.generation import every_scene, programs
+from nncheck.programs.generation import programs
 from nncheck.programs.witnesses import witness
-from nncheck.running.known import read_known
 from nnspec.machine import operations as ops
 from nnspec.profiles import REFERENCE
 from nnspec.stepping import CLAUSES
 
-SAMPLE = Path(__file__).with_name("program-version-1.json")
+SAMPLE = Path(__file__).with_name("samples") / "program-1.json"
 NEW = {"op": "new_module", "into": "m0"}
 
 
@@ -22,9 +23,9 @@ def save(*ops, **changes):
 
 
 def test_every_operation_survives_json():
-    generated = programs(REFERENCE, load_backend("numpy"), "json", 15)
+    generated = programs(REFERENCE, Target().load(), "json", 15)
     every = [*(witness(clause.id) for clause in CLAUSES), *(each.program for each in generated)]
-    every.append(tuple(every_scene()))
+    every.append(tuple(form for slug in CASE_SLUGS for form in forms_of(slug.id)))
     for program in every:
         assert from_json(json.loads(json.dumps(to_json(program)))) == program
     assert {name_of(op) for program in every for op in program} >= OPERATIONS.keys() - {"get_entry"}
@@ -37,14 +38,13 @@ def test_a_version_1_program_replays_however_an_editor_saved_it(nnspec, encoding
     assert (status, out.splitlines()[-1]) == (0, "PASS  all 7 steps agree with the spec")
 
 
-def test_a_known_fault_file_of_version_1_opens():
-    (known,) = read_known(SAMPLE.with_name("known-version-1.json"))
-    assert (known.clause.id, known.where, known.note) == (
-        "cast.rounds-once",
-        "float64 -> float16",
-        "reported",
-    )
-    assert (known.program[0].words, known.got) == ((0x3FF0020000400000,), "0x3c00")
+def test_every_scene_of_version_1_opens_and_runs(nnspec):
+    path = SAMPLE.with_name("program-1-scenes.json")
+    stored = json.loads(path.read_text())["ops"]
+    # Two scenes became rules, and each now takes seven more operations to make its module.
+    status, out, err = nnspec("replay", path, "numpy")
+    assert status == 0, out + err
+    assert out.splitlines()[-1] == f"PASS  all {len(stored) + 14} steps agree with the spec"
 
 
 def test_text_in_a_program_is_never_run(nnspec):
@@ -60,11 +60,18 @@ def test_text_in_a_program_is_never_run(nnspec):
 @pytest.mark.parametrize(
     ("op", "changes", "said"),
     [
-        (NEW, {"version": 2}, "has version 2"),
+        (NEW, {"version": 3}, "has version 3"),
         (NEW, {"format": "other"}, "nnspec-program"),
         (NEW, {"ops": []}, "from 1 to 2000"),
         (NEW, {}, "operation 2: m0 is taken"),
         ({"op": "fly"}, {}, "operation 2: 'fly' is no operation"),
+        ({"op": "deep_tree", "action": "__reduce__"}, {}, "a bad action"),
+        ({"op": "run_case", "name": "exec"}, {"version": 2}, "'exec' is no case"),
+        (
+            {"op": "cast_matrix", "source": "int8", "target": "int8", "words": [1]},
+            {},
+            "operation 2",
+        ),
         ({"op": "eval"}, {}, "'module' is a required property"),
         ({"op": "eval", "module": "m0", "mode": 1}, {}, "'mode' was unexpected"),
         ({"op": "eval", "module": "open('ran','w')"}, {}, "does not match"),
@@ -105,6 +112,8 @@ def test_a_backend_that_lists_what_it_has_is_asked_for_no_form_that_it_did_not_l
         ops.Backward("p0", clone=True),
         ops.AddHook("m0", "h0", "forward_pre", "repack"),
         ops.AddHook("m0", "h0", "load_state_dict_pre", "renew"),
+        ops.AddHook("m0", "h0", "load_state_dict_pre", "strict"),
+        ops.InitWeights("m0", ops.InitSpec(bare=True)),
         ops.Call("m0", fail=True, warnings_raise=True),
         ops.Repr("m0", listed=True),
         ops.To("m0", device="simulated"),

@@ -1,6 +1,7 @@
-"""Each verdict, from a package that plugs in with no adapter."""
+"""Each verdict, from a package that plugs in with no driver."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ def test_a_fault_is_shrunk_and_its_script_fails_until_it_is_mended(framework, qu
     ran, clauses = quick("mine --only mode")
     assert ran.status == 1
     assert [id for id, clause in clauses.items() if clause["verdict"] != "pass"] == ["mode.eval"]
-    assert "FAIL  mode.eval (must)" in ran.out
+    assert re.search(r"1  fail +eval\(\) leaves a module in the wrong mode +mode.eval", ran.out)
     found = clauses["mode.eval"]
     assert [op["op"] for op in found["program"]["ops"]] == ["new_module", "eval"]
     Path("program.json").write_text(json.dumps(found["program"]))
@@ -48,6 +49,7 @@ def test_a_crash_or_hang_is_an_error_and_the_run_goes_on(framework, quick, body,
     assert (ran.status, verdicts) == (1, {"mode.eval": "error"})
     assert clauses["mode.eval"]["program"]["ops"][-1]["op"] == "eval"
     assert said in ran.out
+    assert (clauses["mode.eval"]["repro"] is None) == said.startswith("hangs")
     assert "\x1b[2J" not in ran.out
 
 
@@ -57,41 +59,24 @@ def test_a_missing_feature_is_unsupported_and_alone_is_no_success(framework, qui
     assert (ran.status, clauses["mode.compile"]["verdict"]) == (2, "unsupported")
 
 
-def test_an_adapter_that_alters_bits_is_an_error_not_a_fault(framework, quick):
+def test_a_driver_that_alters_bits_is_an_error_not_a_fault(framework, quick):
     framework("from_numpy = lambda array: nnimpl.from_numpy(array & 0xFE)")
     ran, clauses = quick("mine --only load.copies-values")
     assert clauses["tensor.keeps-bits"]["verdict"] == "error"
-    assert clauses["load.copies-values"]["verdict"] == "error"
+    assert clauses["load.copies-values"]["verdict"] == "unsupported"
+    assert "blocked by" in clauses["load.copies-values"]["reason"]
+    assert ran.status == 1
     assert "bits in, bits out" in ran.out
-
-
-def test_a_known_fault_passes_but_another_result_or_its_absence_does_not(framework, quick):
-    def verdict(lines, flag="--known"):
-        framework(lines)
-        ran, clauses = quick(f"mine --only mode.eval {flag} known.json")
-        return ran.status, clauses["mode.eval"]["verdict"]
-
-    assert verdict(EVAL_DOES_NOTHING, "--write-known") == (1, "fail")
-    assert verdict(EVAL_DOES_NOTHING) == (0, "known")
-    assert verdict("nn.Module.eval = lambda self: 1 / 0") == (1, "fail")
-    assert verdict("") == (1, "fail")
-    verdict("", "--write-known")
-    assert json.loads(Path("known.json").read_text())["faults"] == []
-
-
-def test_a_known_wrong_value_does_not_excuse_another(framework, quick):
-    for value, flag, status in ((1, "--write-known", 1), (1, "--known", 0), (2, "--known", 1)):
-        framework(f"nn.Module.compile = lambda self, **options: {value}")
-        assert quick(f"mine --only mode.compile {flag} known.json")[0].status == status
 
 
 @pytest.mark.parametrize(
     ("line", "said"),
     [
         ("check no_such_thing", "an installed package with PyTorch's names"),
-        ("check json", "may need an adapter"),
-        ("check json:loads", "must name a subclass"),
-        ("check lucid", "install Lucid"),
+        ("check json", "is no driver"),
+        ("check json:loads", "drivers have replaced adapters"),
+        ("check absent.py", "a driver's file"),
+        ("check --level high", "law, must, should"),
         ("check --profile nope", "reference, torch, lucid"),
         ("check --only nope", "nnspec explain"),
         ("check --duration soon", "90s"),
@@ -109,7 +94,7 @@ def test_what_cannot_run_gets_one_line_that_says_what_to_do(nnspec, line, said):
 def test_explain_gives_rule_source_evidence_and_witness(nnspec):
     out = " ".join(nnspec("explain cast.rounds-once").out.split())
     for part in (
-        "(must)",
+        "(law)",
         "from the exact source value",
         "nnspec law",
         "proved",
@@ -131,10 +116,10 @@ def test_an_error_that_names_nothing_fails_only_the_clause_about_names(framework
 
         nn.Module.load_state_dict = tersely
     """)
-    _, clauses = quick("mine --only load.wrong-shape --only error.names-key")
+    _, clauses = quick("mine --level should --only load.wrong-shape --only error.names-key")
     verdicts = {id: clause["verdict"] for id, clause in clauses.items()}
     assert verdicts == {"load.wrong-shape": "pass", "error.names-key": "fail"}
-    assert "mentions(error, " in clauses["error.names-key"]["repro"]
+    assert "caught.exception" in clauses["error.names-key"]["repro"]
 
 
 def test_a_load_that_can_tear_between_two_lines_is_found(framework, quick):
@@ -146,5 +131,5 @@ def test_a_load_that_can_tear_between_two_lines_is_found(framework, quick):
 
         nn.Module.load_state_dict = load
     """)
-    _, clauses = quick("mine --only load.interrupted")
+    _, clauses = quick("mine --level should --only load.interrupted")
     assert clauses["load.interrupted"]["verdict"] == "fail"

@@ -13,11 +13,11 @@ def root():
 
 @pytest.fixture
 def bricks(tmp_path):
-    """The framework and the adapter of docs/backends.md, in the scratch folder."""
-    page = (ROOT / "docs/backends.md").read_text(encoding="utf-8")
+    """The framework and the driver of docs/drivers.md, in the scratch folder."""
+    page = (ROOT / "docs/drivers.md").read_text(encoding="utf-8")
     for name, text in re.findall(r"^cat > (bricks\w*\.py) <<'END'\n(.*?)^END$", page, re.M | re.S):
         (tmp_path / name).write_text(text)
-    return "bricks_adapter:Bricks"
+    return "bricks_driver.py"
 
 
 @pytest.fixture(scope="session")

@@ -63,9 +63,10 @@ def test_a_bad_setting_is_named(tmp_path, line, cause):
 
 def test_junit_keeps_a_backends_text_as_text():
     odd = "]]></failure>&\x00\x1b\ud800"
-    finding = {"verdict": "error", "where": "", "wrong": odd, "detail": odd, "repro": odd}
+    finding = {"verdict": "error", "title": odd, "detail": odd, "repro": odd}
     clause = {"id": "cast.exact", "verdict": "error", "findings": [finding]}
     report = {"backend": odd, "profile": "p", "seed": 0, "stopped": None, "clauses": [clause]}
+    report |= {"level": "must", "cases": []}
     error = ElementTree.fromstring(junit_xml(report).encode()).find(".//error")
     assert error.get("message") == r"error: ]]></failure>&\x00\x1b\ud800"
 
@@ -81,7 +82,10 @@ def test_a_project_gets_one_test_for_each_clause_from_one_run(bricks, nnspec):
     )
     assert nnspec("check --only cast --write-known known.json --junit own.xml").status == 1
     own, suite = outcomes("own.xml"), ElementTree.parse("own.xml").find("testsuite")
-    assert (own["cast.exact"], own["cast.e8m0"]) == ([], [("skipped", "unsupported")])
+    assert (own["cast.exact"], own["cast.e8m0"]) == (
+        [],
+        [("skipped", "unsupported: the backend lacks float8_e8m0fnu")],
+    )
     assert "import bricks" in suite.find(".//failure").text
     assert (suite.get("tests"), suite.get("failures")) == (str(len(own)), "1")
 

@@ -27,19 +27,28 @@ def detected(nnspec, backend):
     return ran, report["profiles"], {row["name"]: row["taken"] for row in report["choices"]}
 
 
-@pytest.mark.parametrize(("backend", "profile"), [("numpy", "reference"), ("torch", "torch")])
+@pytest.mark.parametrize(
+    ("backend", "profile"),
+    [("numpy", "reference"), pytest.param("torch", "torch", marks=pytest.mark.external)],
+)
 def test_detect_finds_every_option_of_a_backend(nnspec, backend, profile):
     ran, profiles, taken = detected(nnspec, backend)
     assert (ran.status, profiles) == (0, [profile])
     assert taken | {"name": profile} == vars(PROFILES[profile])
 
 
-def test_paddle_carries_the_profile_that_detect_prints(nnspec):
-    from nncheck.backends.paddle import Paddle
+@pytest.mark.external
+@pytest.mark.parametrize("name", ["paddle", "mlx"])
+def test_a_shipped_profile_has_the_options_that_detect_finds(nnspec, name):
+    _, _, taken = detected(nnspec, name)
+    found = {choice: option for choice, option in taken.items() if isinstance(option, bool)}
+    assert len(found) > 5 and found.items() <= vars(PROFILES[name]).items()
 
-    ran, profiles, taken = detected(nnspec, "paddle")
-    assert (ran.status, profiles) == (1, [])
-    assert taken["failed_type_keeps_casts"] == "neither"
-    assert taken["opaque_placeholders"] == "unsupported"
-    for choice in CHOICES:
-        assert (f"{choice.name}=True" in ran.out) == getattr(Paddle.profile, choice.name)
+
+def test_no_profile_fits_a_backend_that_takes_neither_option(nnspec):
+    Path("mine.py").write_text(
+        "import nnimpl\nfrom nnimpl import *\nnn.Module.compile = lambda self, **options: 7\n"
+    )
+    ran, profiles, taken = detected(nnspec, "mine")
+    assert (ran.status, profiles, taken["compile_returns_none"]) == (1, [], "neither")
+    assert "No profile fits" in ran.out

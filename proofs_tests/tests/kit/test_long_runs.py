@@ -8,11 +8,11 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from distributed import Client, LocalCluster
+import pytest
 
 from nncheck import options
 from nncheck.backends import Target
-from nncheck.reports.check import report_json
+from nncheck.reports.check_json import report_json
 from nncheck.running import cluster
 from nncheck.running.campaign import Campaign, Plan
 from nncheck.running.dispatch import Setting
@@ -37,7 +37,13 @@ Array.convert = killing
 """
 
 
-def test_findings_are_saved_as_they_come_and_ctrl_c_keeps_them(bricks, tmp_path):
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_findings_are_saved_as_they_come_and_a_stop_keeps_them(bricks, tmp_path, stop):
     flags = "--duration 6h --jobs 1 --json r.json --junit r.xml --html r.html --write-known k.json"
     command = [Path(sys.executable).with_name("nnspec"), "check", bricks, *flags.split()]
     with subprocess.Popen(
@@ -50,27 +56,35 @@ def test_findings_are_saved_as_they_come_and_ctrl_c_keeps_them(bricks, tmp_path)
         try:
             next(line for line in process.stdout if line.startswith("found cast.rounds-once"))
             early = json.loads((tmp_path / "r.json").read_text())
-            assert "rounds twice" in (tmp_path / "k.json").read_text()
-            process.send_signal(signal.SIGINT)
+            assert "rounds-twice" in (tmp_path / "k.json").read_text()
+            listed = subprocess.run(
+                ["pgrep", "-P", str(process.pid)], capture_output=True, text=True
+            )
+            process.send_signal(stop)
             output = process.communicate(timeout=120)[0]
         finally:
             process.kill()
+    assert listed.stdout and not any(map(is_running, listed.stdout.split()))
     late = json.loads((tmp_path / "r.json").read_text())
     assert (early["stopped"], late["stopped"]) == ("still running", "interrupted")
-    assert (process.returncode, "incomplete: interrupted" in output) == (1, True)
+    assert (process.returncode, "incomplete: interrupted" in output) == (2, True)
     for report in (early, late):
         assert [c["id"] for c in report["clauses"] if c.get("repro")] == ["cast.rounds-once"]
     for name in ("r.xml", "r.html"):
         assert "interrupted" in (tmp_path / name).read_text()
 
 
-def test_a_cluster_that_loses_workers_gives_the_local_reports(bricks, nnspec):
+@pytest.mark.external
+def test_a_cluster_that_loses_workers_gives_the_local_reports(bricks, nnspec, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr("nncheck.running.campaign.ROUNDS", (1, 1))
     with Path("bricks.py").open("a") as source:
         source.write(KILLS_A_WORKER)
 
     def check(scheduler, on_progress=lambda share: None):
         with options.executor_for(1, scheduler) as (executor, _):
-            plan = Plan(only=("cast", "route"), batches=2)
+            plan = Plan(only=("cast", "route"))
             campaign = Campaign(Setting(Target(bricks)), plan, executor)
             campaign.on_progress = on_progress
             return report_json(campaign.run())
@@ -113,13 +127,17 @@ def test_a_cluster_that_loses_workers_gives_the_local_reports(bricks, nnspec):
         assert list(left.values()) == [0]
 
 
+@pytest.mark.external
 def test_a_scheduler_without_workers_is_named(nnspec, monkeypatch):
+    from distributed import LocalCluster
+
     monkeypatch.setattr(cluster, "WORKER_SECONDS", 0.2)
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty:
         ran = nnspec(f"check --scheduler {empty.scheduler_address}")
     assert (ran.status, "has no workers" in ran.err) == (2, True)
 
 
+@pytest.mark.external
 def test_an_address_of_an_unknown_kind_is_named(nnspec):
     ran = nnspec("check --scheduler nonsense://127.0.0.1")
     assert (ran.status, "unknown address scheme" in ran.err) == (2, True)

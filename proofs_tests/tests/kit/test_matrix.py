@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.external
 ODD = "</template><img src=x onerror=alert(1)>"
 # The DevTools protocol is spoken on descriptors 3 and 4.
 LAUNCH = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
@@ -72,24 +73,28 @@ def browser(tmp_path):
 
 
 def test_the_page_filters_explains_and_keeps_text_as_text(bricks, nnspec, browser, monkeypatch):
-    monkeypatch.setattr("nncheck.running.campaign.Campaign._searches", lambda self: ())
+    monkeypatch.setattr("nncheck.running.campaign.Campaign._rounds", lambda self: ())
     with Path("bricks.py").open("a") as source:
-        source.write(f"__version__ = {ODD!r}\n")
         source.write(f"def rest(self): raise ValueError({ODD!r})\nBlock.rest = rest\n")
-    only = "route.keeps-place,route.deletes,mode.eval,cast.exact"
-    ran = nnspec(f"matrix numpy {bricks} --only {only} --jobs 1 --html m.html --json m.json")
+    with Path(bricks).open("a") as source:
+        source.write(f"def describe(device): return {ODD!r}\n")
+    only = "route.keeps-place,register.module,mode.eval,cast.exact"
+    ran = nnspec(
+        f"matrix numpy {bricks} --only {only} --level should --jobs 1 --html m.html --json m.json"
+    )
     assert ran.status == 1, ran
     assert len(json.loads(Path("m.json").read_text())["checks"]) == 2
 
     browser.open(Path("m.html"))
     assert browser.fill() == only.split(",")
-    assert browser.texts("[data-clause='route.deletes'] button") == ["pass", "unsupported"]
-    assert browser.fill(show="different") == ["route.deletes", "mode.eval"]
-    assert browser.fill(level="should") == ["route.deletes"]
+    assert browser.texts("[data-clause='register.module'] button") == ["pass", "unsupported"]
+    assert browser.fill(show="different") == ["register.module", "mode.eval"]
+    assert browser.fill(show="all", level="should") == ["route.keeps-place"]
     assert browser.fill(show="all", level="", topic="cast") == ["cast.exact"]
     assert browser.fill(topic="", words="same REGISTRY") == ["route.keeps-place"]
     assert browser.fill(words="", show="findings") == ["mode.eval"]
 
+    assert browser.texts(".causes summary") == ["fail eval() raises ValueError"]
     browser.run("document.querySelector('button.fail').click()")
     (panel,) = browser.texts("aside")
     assert all(part in panel for part in ("train(False)", "Evidence", f"ValueError: {ODD}"))
@@ -106,4 +111,4 @@ def test_the_page_filters_explains_and_keeps_text_as_text(bricks, nnspec, browse
     assert ["tensor", "plain attribute", "plain attribute", "buffer", "plain attribute"] in rows
     assert ["Module", "child", "child", "unsupported", "child"] in rows
     assert ["1 + 2^-11 + 2^-30", "float64 to float16", *["1.0009765625"] * 2, "1.0"] in rows
-    assert browser.texts(".differs") == ["1.0"]
+    assert browser.texts("td.differs") == ["1.0"]

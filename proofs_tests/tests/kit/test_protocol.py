@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from nncheck.backends.base import Lost
 from nncheck.backends.protocol import Process
+from nncheck.errors import Lost
 from nncheck.judging.judge import Judge
 from nncheck.programs.tracing import trace
 from nnspec.machine.operations import Cast, NewModule
@@ -45,8 +45,9 @@ def still_running():
     return [state for state in states.stdout.split() if not state.startswith("Z")]
 
 
+@pytest.mark.external
 def test_the_example_conforms_on_casts_encodings_and_routing(quick, nnspec, javascript):
-    ran, clauses = quick(f'--exec "{javascript}" --duration 1s')
+    ran, clauses = quick(f'--exec "{javascript}" --duration 1s --level should')
     assert ran.status == 0, ran.out
     lacking = {
         id
@@ -63,12 +64,13 @@ def test_the_example_conforms_on_casts_encodings_and_routing(quick, nnspec, java
     assert (swept.status, "65,536" in swept.out) == (0, True), swept
 
 
+@pytest.mark.external
 def test_a_fault_in_a_child_is_found_and_can_be_replayed(quick, nnspec, root, javascript):
     for path in (root / "docs/examples/javascript").iterdir():
         Path(path.name).write_text(
             path.read_text().replace("!== home) this.names.delete", ") this.names.delete")
         )
-    ran, clauses = quick("--exec 'node backend.mjs' --only route.keeps-place")
+    ran, clauses = quick("--exec 'node backend.mjs' --only route.keeps-place --level should -v")
     assert (ran.status, clauses["route.keeps-place"]["verdict"]) == (1, "fail")
     assert '{"op": "set_attr"' in ran.out
     assert nnspec("replay report.json --exec 'node backend.mjs'").status == 1
@@ -162,11 +164,17 @@ def test_a_bad_first_answer_is_named(started, hello, cause):
         started(hello=hello)
 
 
+def test_a_child_may_still_declare_the_scenes_of_the_first_release(started):
+    backend = started(has=("new_module", "deep_tree", "try_name", "cast_matrix"))
+    assert backend.can(NewModule("m0"))
+
+
 def test_a_child_may_state_its_choices(started):
     profile = started(hello={"profile": "lucid", "choices": {"e4m3fn_saturates": True}}).own_profile
     assert (profile.e4m3fn_saturates, profile.guards_buffers) == (True, True)
 
 
+@pytest.mark.external
 def test_the_example_answers_the_requests_of_the_page_as_shown(root, javascript):
     page = (root / "docs/protocol.md").read_text(encoding="utf-8").replace("\n   ", " ")
     requests, shown = (re.findall(f"^{mark} (.*)", page, re.M) for mark in "><")

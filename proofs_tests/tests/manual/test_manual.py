@@ -9,15 +9,20 @@ from pathlib import Path
 
 import pytest
 
-from nncheck.backends import load_backend
+from nncheck.backends import Target
+from nncheck.programs.checks import CHECKS
+from nncheck.programs.tracing import trace
 from nncheck.programs.witnesses import witness
 from nncheck.proofs.evidence import is_current
+from nncheck.scripts.source import source_of, text_of
+from nncheck.scripts.writing import statements
 from nnimpl import nn
-from nnspec.clauses import REGISTRY, Source
+from nnspec.clauses import Source
+from nnspec.profiles import REFERENCE
 from nnspec.stepping import CLAUSES
 
 ROOT = Path(__file__).parents[3]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GENERATE = runpy.run_path(str(ROOT / "proofs_tests/manual/generate.py"))
 ROWS = [row for document in GENERATE["documents"]() for row in document["rows"]]
 
@@ -38,7 +43,14 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def with_marks(page):
+    """A page is external if its code uses a real framework or the hub."""
+    code = "".join(text for _, text in blocks(page))
+    is_external = re.search(r"\b(torch|paddle|mlx|metal|jax|flax|tinygrad|node|hf://)\b", code)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.external] * bool(is_external))
+
+
+@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES if blocks(page)])
 def test_the_code_and_commands_of_a_page_run_in_order(page, tmp_path):
     """A command that is to end with findings says so in a comment: `# exit status 1`."""
     lines = ["import subprocess"]
@@ -63,12 +75,12 @@ def test_links_lead_to_files_and_slugs_to_clauses(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
     topics = "|".join({clause.topic for clause in CLAUSES})
-    assert set(re.findall(rf"`((?:{topics})\.[a-z0-9]+-[a-z0-9-]+)`", text)) <= REGISTRY.keys()
+    assert set(re.findall(rf"`((?:{topics})\.[a-z0-9]+-[a-z0-9-]+)`", text)) <= CHECKS.keys()
 
 
 def test_the_readme_links_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [p.name for p in (ROOT / "docs").glob("*.md") if f"(docs/{p.name})" not in readme] == []
 
 
 def test_generated_pages_are_current():
@@ -81,7 +93,9 @@ def test_the_recorded_evidence_is_for_this_spec():
 
 
 def test_every_documented_method_has_a_clause_whose_witness_uses_it():
-    backend = load_backend("numpy")
+    backend = Target().load()
+    source = source_of(tuple(backend.about["files"]), "nnimpl")
+    definitions = {name: text_of(node) for name, node in source.definitions.items()}
     public = {
         name for name in dir(nn.Module) if name[0] != "_" and callable(getattr(nn.Module, name))
     }
@@ -89,10 +103,12 @@ def test_every_documented_method_has_a_clause_whose_witness_uses_it():
         ids = [
             id for names, _, clauses in ROWS if method in names.split() for id in clauses.split()
         ]
-        text = "\n".join(backend.line(op) for id in ids for op in witness(id))
+        text = "\n".join(
+            line for id in ids for line in statements(backend, trace(REFERENCE, witness(id)))
+        )
         # A method that subclasses override is used by being defined in the witness's class.
-        classes = "".join(code for name, code in backend.glossary.items() if f"{name}()" in text)
-        assert f".{method}(" in text or f"def {method}(" in classes, method
+        classes = "".join(code for name, code in definitions.items() if f"{name}(" in text)
+        assert f".{method}(" in text + classes or f"def {method}(" in classes, method
 
 
 def test_every_clause_that_cites_a_document_is_on_the_sources_page():
