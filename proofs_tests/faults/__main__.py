@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from faults import measuring, replaying
+from faults import measuring, noise, replaying
 from faults.catalogue import Fault
 from faults.catalogue import catalogue as all_faults
+from faults.planting import Died
 from nncheck.errors import CannotRun
 from nncheck.options import JsonFile, Seed
 from nncheck.output.files import require_replaceable, write_report
@@ -69,6 +70,38 @@ def catalogue(
     if json:
         write_report(json, "catalogue", {"catches": [catch.as_json() for catch in catches]})
     raise typer.Exit(int(any(catch.problem for catch in catches)))
+
+
+@app.command()
+def together(
+    draws: Annotated[int, typer.Option(min=0)] = 20,
+    first: Annotated[int, typer.Option(help="The seed of the first draw.")] = 0,
+) -> None:
+    """Plant ten faults and five harmless differences at once; then the harmless ones alone."""
+    planted = missed = 0
+    for seed in range(first, first + draws):
+        drawn = noise.draw(seed)
+        planted, missed = planted + len(drawn.faults), missed + len(drawn.missed)
+        print(
+            f"seed {seed}: missed {', '.join(f.name for f in drawn.missed) or 'none'}", flush=True
+        )
+    print(f"shown: {_share(planted - missed, planted)}")
+    alone = noise.harmless_alone(first)
+    status = 2 if isinstance(alone, Died) else alone.exit_status
+    print(f"the harmless differences alone, at level law: exit status {status}")
+    raise typer.Exit(int(bool(status)))
+
+
+@app.command()
+def beside(pairs: Annotated[int, typer.Option(min=1)] = 40, seed: Seed = 0) -> None:
+    """Plant a fault beside a known one of its own topic, which must fail the check."""
+    hidden = []
+    for known, new in noise.pairs_of_one_topic(Random(seed), pairs):
+        if not noise.is_new_beside(known, new, seed):
+            hidden.append(new)
+            print(f"{new.name} is hidden by {known.name}", flush=True)
+    print(f"new beside a known one: {_share(pairs - len(hidden), pairs)}")
+    raise typer.Exit(int(bool(hidden)))
 
 
 @app.command()

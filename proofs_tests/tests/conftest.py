@@ -10,6 +10,7 @@ import pytest
 import nnimpl
 import nnmetal
 from nncheck import cli
+from nncheck.processes.pool import close_workers
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,6 +64,7 @@ def nnspec(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["nnspec", *words])
         with pytest.raises(SystemExit) as ended:
             cli.main()
+        close_workers()  # as the end of a real command does
         return Ran(ended.value.code, *capsys.readouterr())
 
     return run

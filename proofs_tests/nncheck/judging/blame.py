@@ -46,6 +46,8 @@ def blamed(before: State, step: Step, difference: Difference) -> Clause:
         return -0.5 if raises and clause.id in _ON_THE_WAY else _RANKS.get(clause.id, 0)
 
     deciding = sorted((clause for clause in step.fired if clause.decides & aspect), key=rank)
+    if difference.returns_nothing:
+        deciding = deciding[:1]
     if raises and aspect is Aspect.OUTCOME and difference.code == "accepts":
         deciding = [c for c in deciding if c.id != "load.values-from-the-start"] or deciding
     return deciding[-1] if deciding else next(iter(step.fired), KEEPS_BITS)
@@ -69,6 +71,7 @@ def is_narrow(clause: Clause) -> bool:
     return clause.id in _PARTICULAR and clause.decides is not ANYTHING
 
 
+LAW_OF_TIES = 7
 # A wrong value, a lost name or a split tie.
 _LOSSES = {"value", "draws", "names-lost", "names-other", "holds-other", "split"}
 _LOSSES |= {"two-homes", "unreadable"}
@@ -80,7 +83,7 @@ _ORDERED = ("walk.modules", "hook.", "load.")
 
 
 def _breaks_law(clause: Clause, difference: Difference) -> bool:
-    if not clause.law:
+    if not clause.law or (difference.code == "split" and clause.law != LAW_OF_TIES):
         return False
     if difference.code in _LOSSES or difference.code == "accepts" or difference.check == "word":
         return True

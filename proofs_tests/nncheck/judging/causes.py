@@ -85,4 +85,4 @@ def causes_of(findings: Iterable[Finding]) -> list[Cause]:
 
 def _worth(finding: Finding) -> tuple[object, ...]:
     lines = finding.repro.count("\n") if finding.repro else 1000
-    return list(Verdict).index(finding.verdict), finding.harm, lines, len(finding.program)
+    return list(Verdict).index(finding.verdict), finding.harm, len(finding.trigger), lines

@@ -51,8 +51,8 @@ class Comparer:
         self.state = State()
         self.objects: Mapping[object, Facts] = {}
         self.storages: dict[object, tuple[Any, Path]] = {}
+        self.walked: set[Ref] = set()
         self.minor: list[Difference] = []
-        self.differing: set[Ref] = set()  # every handle that reaches one of these parts with it
 
     def compare(self, state: State, report: Report, first: str | None) -> list[Difference]:
         """Gives the differences that the program can go on past, and raises any other.
@@ -63,14 +63,13 @@ class Comparer:
         if not self.sees_identity:
             self.outdated |= changed_in_place(self.state, state)
         self.state, self.objects, self.storages, self.minor = state, report["objects"], {}, []
-        self.differing = set()
+        self.walked.clear()
         handles, got = state.handles, report["handles"]
         if first is not None:
             self._value(handles[first], got[first], (first,))
         for handle, value in handles.items():
             if value in state.modules:
                 self._value(value, got[handle], (handle,))
-        parted_before = len(self.parted)
         for handle, value in handles.items():
             if value in state.modules or value in self.outdated or handle in self.parted:
                 continue
@@ -78,8 +77,13 @@ class Comparer:
                 self._value(value, got[handle], (handle,))
             except Difference as difference:
                 self.parted.add(handle)
-                is_told = any(one.code == difference.code for one in self.minor)
-                is_told &= len(self.parted) > parted_before + 1
+                # Another handle may reach the same objects. It parts too, and is no second finding.
+                self.walked -= {
+                    ref for ref, seen in self.sightings.items() if seen.path[0] == handle
+                }
+                is_told = any(
+                    (one.code, one.fact) == (difference.code, difference.fact) for one in self.minor
+                )
                 if not (
                     is_told or (difference.check == "same" and difference.got in self.replaced)
                 ):
@@ -115,20 +119,16 @@ class Comparer:
         if kind != "tensor" or self.sees_identity:
             if self.ids.get(ref) != got["id"]:
                 self._pair(ref, got["id"], path, kind)
-            seen = self.sightings.get(ref)
-            if seen is not None and seen.step == self.step and ref not in self.differing:
+            if ref in self.walked:
                 return
+            self.walked.add(ref)
         self.sightings[ref] = Sighting(path, self.step)
-        try:
-            if kind == "tensor":
-                self._tensor(state.tensors[ref], facts, path)
-            elif kind == "module":
-                self._module(state.modules[ref], facts, path)
-            else:
-                self._checkpoint(state.checkpoints[ref], facts, path)
-        except Difference:
-            self.differing.add(ref)
-            raise
+        if kind == "tensor":
+            self._tensor(state.tensors[ref], facts, path)
+        elif kind == "module":
+            self._module(state.modules[ref], facts, path)
+        else:
+            self._checkpoint(state.checkpoints[ref], facts, path)
 
     def _pair(self, ref: Ref, id: object, path: Path, kind: str) -> None:
         known = self.ids.get(ref)
@@ -148,7 +148,10 @@ class Comparer:
                     path,
                 )
         there = self.sightings[self.refs[id] if known is None else ref]
-        code = "merged" if known is None else "split" if there.step == self.step else "replaced"
+        if known is None:
+            code = "kept" if there.path == path else "merged"
+        else:
+            code = "split" if there.step == self.step else "replaced"
         difference = Difference(
             Aspect.IDENTITY, code, "same", known is not None, id, path, other=there
         )

@@ -35,6 +35,7 @@ CODES = {
     "extra": "leaves wrong extra state",
     "metadata": "leaves wrong _metadata",
     "replaced": "replaces an object that should stay",
+    "kept": "keeps an object that should be replaced",
     "split": "makes two objects of one",
     "merged": "uses one object where there should be two",
     "unshared": "copies storage that should be shared",
@@ -91,6 +92,11 @@ class Difference(Exception):
     index: int = 0
     dtype: str = ""
     other: Sighting | None = None
+
+    @property
+    def returns_nothing(self) -> bool:
+        """Then it says nothing of the clauses that decide what is in the result."""
+        return self.check == "result" and self.got is None
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Difference, tuple(getattr(self, field.name) for field in fields(self))

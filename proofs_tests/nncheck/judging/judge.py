@@ -199,11 +199,9 @@ class Judge:
         coverage.steps += 1
         fired = agreed = trace.steps[index].fired
         for one in found:
-            aspect = (
-                one.difference.aspect
-                if one.difference and not one.stops and not one.where
-                else ~Aspect(0)
-            )
+            aspect = ~Aspect(0)
+            if (difference := one.difference) and not one.stops and not one.where:
+                aspect = Aspect(0) if difference.returns_nothing else difference.aspect
             agreed = tuple(c for c in agreed if not c.decides & aspect and c is not one.clause)
         coverage.cases.update(agreed)
         if met := situations.states(trace.before(index), trace.program[:index], op):

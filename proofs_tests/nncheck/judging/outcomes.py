@@ -35,10 +35,9 @@ def other_differences(
     fitting = [outcome for outcome in outcomes if _raises_alike(outcome, report["error"])]
     if not report["error"] and (result := report["result"]) is not NO_RESULT:
         results = [outcome.result for outcome in fitting]
-        fitting = [o for o in fitting if _is(o.result, result, is_object)]
-        if not fitting:
+        if not (right := [o for o in fitting if _is(o.result, result, is_object)]):
             yield _unequal("result", "result", results, result, is_object)
-            return
+        fitting = right or fitting
     logs = [outcome.log for outcome in fitting]
     if not any(log is None or _is(log, report["log"], is_object) for log in logs):
         yield _unequal("calls", "log", logs, report["log"], is_object)

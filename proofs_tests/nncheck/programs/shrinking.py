@@ -48,7 +48,14 @@ def shrink(
     seen = {program}
     while kept.cache_info().misses < MOST_TRIES:
         start = program
-        for edits in (_drops, _merges, _plainer_tensors, _plainer_operations, _plainer_names):
+        for edits in (
+            _drops,
+            _merges,
+            _flattenings,
+            _plainer_tensors,
+            _plainer_operations,
+            _plainer_names,
+        ):
             # After a success the next edit has moved into the place of the one that was taken.
             at, pending = 0, list(edits(program))
             while at < len(pending):
@@ -107,6 +114,24 @@ def _merges(program: Program) -> Iterator[Program]:
                 merged = (*makers, *(one for one in merged if one not in makers))
                 yield merged
                 yield _renamed(merged, lambda parts: _without_step(parts, str(op.name)))  # noqa: B023
+
+
+def _flattenings(program: Program) -> Iterator[Program]:
+    """Hang a descendant on the root, so that depth stays only where the fault needs it."""
+    root = getattr(program[-1], "module", None)
+    made = [op for op in program if getattr(op, "into", "") == root and isinstance(op, MAKERS)]
+    for link, op in enumerate(program[:-1] if made else ()):
+        is_link = isinstance(op, ops.SetAttr) and str(op.value).startswith("m")
+        if is_link and isinstance(op, ops.SetAttr) and root not in (op.module, op.value):
+            moved = _with(program, link, ops.SetAttr(str(root), _free_name(program), op.value))
+            yield (*made, *(one for one in moved if one is not made[0]))
+
+
+def _free_name(program: Program) -> str:
+    taken = _names(program)
+    return next(
+        name for name in (*"cdefgh", *(f"n{n}" for n in range(len(taken) + 1))) if name not in taken
+    )
 
 
 def _without_step(parts: list[str], name: str) -> list[str]:
@@ -198,9 +223,8 @@ def _as_parameter(op: ops.Op, handle: object) -> ops.Op:
 
 
 def _plainer_names(program: Program) -> Iterator[Program]:
-    names = _names(program)
-    for name in filter(str.isdigit, names):
-        new = next(letter for letter in "cdefghijklmnopqrstuvwxyz" * 2 if letter not in names)
+    new = _free_name(program)
+    for name in filter(str.isdigit, _names(program)):
         yield _renamed(program, lambda parts: [new if p == name else p for p in parts])  # noqa: B023
 
 

@@ -131,6 +131,7 @@ def _finer_states(state: State, op: ops.Op) -> Iterator[str]:
         tensors += [t for home in _HOMES[:2] for _, t in module.filled(home)]
         holds = {
             module.kind: module.kind != "Node",
+            "parameter": module.filled(Home.PARAMETERS),
             "buffer": module.filled(Home.BUFFERS),
             "non-persistent": module.non_persistent,
             "cycle": any(ref in _subtree(state, child) for child in children),

@@ -119,7 +119,7 @@ _SENTENCES = {
     "random values are not .*|another seed or name .*": "draws",
     "the draws have the wrong .*": "distribution",
     r"a \w+ is another object than it should be": "split replaced",
-    r"one \w+ stands for two": "merged",
+    r"one \w+ stands for two": "merged kept",
     "tensors do not share storage": "unshared",
     "tensors share storage": "shared",
     r"the \w+ are in another order": "order",

@@ -48,11 +48,12 @@ class Results:
     def lacks(self, clause: Clause) -> str:
         """What keeps the backend from showing the clause, whatever its faults."""
         backend = self.backend
+        is_shown = self.coverage.cases[clause] >= ENOUGH_CASES
+        if not is_shown and clause.id in backend.lacking:
+            return backend.lacking[clause.id]
         if not clause.decides & ~backend.unseen:
             return next(TRAITS[trait] for trait, aspect in SHOWS.items() if aspect & clause.decides)
-        reason = backend.unjudged.get(clause.id) or self.coverage.lacking.get(clause, "")
-        is_shown = self.coverage.cases[clause] >= ENOUGH_CASES
-        return reason or ("" if is_shown else backend.lacking.get(clause.id, ""))
+        return backend.unjudged.get(clause.id) or self.coverage.lacking.get(clause, "")
 
     def blocked_states(self, clause: Clause) -> list[str]:
         """Those that programs set up for the clause, but always ended before."""

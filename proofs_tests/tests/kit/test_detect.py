@@ -15,7 +15,8 @@ def test_a_choice_has_a_program_that_depends_on_it_and_on_no_later_one(choice):
         steps = trace(replace(profile, **fields), program_for(choice)).steps
         return [(step.state, step.outcomes) for step in steps]
 
-    for profile in PROFILES.values():
+    # Where every load assigns, the choices about copying loads do not arise.
+    for profile in (p for p in PROFILES.values() if not p.load_always_assigns):
         flipped = {c.name: not getattr(profile, c.name) for c in CHOICES[CHOICES.index(choice) :]}
         assert meaning(profile, **{choice.name: flipped.pop(choice.name)}) != meaning(profile)
         assert meaning(profile, **flipped) == meaning(profile)

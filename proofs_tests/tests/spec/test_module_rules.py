@@ -110,7 +110,9 @@ class TestLawsUnderEveryProfile:
         slots = (ops.SetAttr("m0", "a", "p0"), ops.Register("m0", "register_buffer", "b", "t0"))
         swapped = (ops.StateDict("m0", "c0"), ops.SwapEntries("c0", "a", "b"))
         result = last(*slots, *swapped, ops.Load("m0", "c0"), profile=profile)
-        found = [words(result, result.state.handles[handle]) for handle in ("p0", "t0")]
+        found = [
+            words(result, ref) for names in root(result).homes.values() for ref in names.values()
+        ]
         assert found == [(0x40000000,), (0x3F800000,)]
 
     def test_every_witness_fires_its_clause(self, profile):
@@ -118,11 +120,11 @@ class TestLawsUnderEveryProfile:
             steps = trace_covered(profile, witness(clause.id)).steps
             return any(clause in each.fired for each in steps)
 
-        # These are about an error, or an undoing, that the other profiles choose not to have.
-        moot = {"error.names-both-keys", "lazy.placeholder-is-no-value"}
-        moot |= {"load.failure-spares-graph", "load.interrupted"}
-        silent = {clause.id for clause in CLAUSES if not fires(clause)}
-        assert silent == (set() if profile is REFERENCE else moot)
+        # A profile may choose not to have the situation that a clause is about, but never a law's.
+        silent = [clause for clause in CLAUSES if not fires(clause)]
+        assert not silent or profile is not REFERENCE
+        is_plain = not (profile.load_always_assigns or profile.omits_placeholders)
+        assert not is_plain or not any(clause.law for clause in silent)
 
 
 def test_a_hook_removed_during_a_call_may_run_or_be_skipped():

@@ -1,0 +1,126 @@
+"""Several faults and several harmless differences at once, as in somebody else's framework."""
+
+import tomllib
+from collections.abc import Iterable, Sequence
+from itertools import islice, permutations
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from faults import suite
+from faults.catalogue import Fault, catalogue
+from faults.checking import check
+from faults.planting import Change, Died, in_child, sources, watchdog
+from nncheck.judging.findings import Finding
+from nncheck.judging.judge import Judge
+from nncheck.programs.tracing import trace
+from nncheck.running.campaign import Plan
+from nncheck.running.known import KnownFile, entry_for
+from nncheck.running.results import Results
+from nnspec.clauses import Level
+from nnspec.profiles import REFERENCE
+
+FAULTS, DIFFERENCES = 10, 5  # in one draw
+
+
+class Draw(NamedTuple):
+    faults: list[Fault]
+    missed: list[Fault]
+
+
+def differences() -> list[Fault]:
+    listed = tomllib.loads(Path(__file__).with_name("differences.toml").read_text("utf-8"))
+    return [Fault(name, **fields) for name, fields in listed.items()]
+
+
+def together(faults: Iterable[Fault]) -> list[Change] | None:
+    """None if two of them edit the same text, or do not compile together."""
+    files: dict[str, str] = {}
+    for fault in faults:
+        source = files.get(fault.file, sources()[fault.file])
+        if source.count(fault.old) != 1:
+            return None
+        files[fault.file] = source.replace(fault.old, fault.new)
+    try:
+        for file, source in files.items():
+            compile(source, file, "exec")
+    except SyntaxError:
+        return None
+    return [Change(*item) for item in files.items()]
+
+
+def _drawn(dice: Random, count: int, beside: Sequence[Fault] = ()) -> list[Fault]:
+    """Those of the Metal device are left out, since the default check does not run it."""
+    pool = [fault for fault in catalogue() if fault.backend == "numpy"]
+    chosen: list[Fault] = []
+    for fault in dice.sample(pool, len(pool)):
+        if len(chosen) < count and together([*beside, *chosen, fault]):
+            chosen.append(fault)
+    return chosen
+
+
+def _is_shown(fault: Fault, findings: Sequence[Finding]) -> bool:
+    """Whether the fault, planted alone, makes some finding's program go wrong in the same way."""
+
+    def run() -> bool:
+        judge = Judge(suite.new_backend(), REFERENCE)
+        judge.pulse = watchdog
+        return any(
+            (one.code, one.program) == (finding.divergence.code, finding.program)
+            for finding in findings
+            for one in judge.run(trace(REFERENCE, finding.program))
+        )
+
+    return in_child([fault.change], run) is True
+
+
+def draw(seed: int) -> Draw:
+    """The check runs on the same seed, and ends early once every fault is shown."""
+    dice = Random(seed)
+    harmless = dice.sample(differences(), DIFFERENCES)
+    faults = _drawn(dice, FAULTS, harmless)
+    missed, tried = list(faults), 0
+
+    def are_all_shown(results: Results) -> bool:
+        nonlocal tried
+        new, tried = results.findings[tried:], len(results.findings)
+        missed[:] = [fault for fault in missed if not (new and _is_shown(fault, new))]
+        return not missed
+
+    results = check(together([*harmless, *faults]) or (), Plan(seed), are_all_shown)
+    if not isinstance(results, Died):
+        are_all_shown(results)  # the run's own copy of the list has ended with its process
+    return Draw(faults, missed)
+
+
+def harmless_alone(seed: int) -> Results | Died:
+    """All of them at once, at the level `law`."""
+    changes = together(differences())
+    assert changes, "each harmless difference must still apply"
+    return check(changes, Plan(seed, level=Level.LAW))
+
+
+def pairs_of_one_topic(dice: Random, count: int) -> list[tuple[Fault, Fault]]:
+    """These are the pairs in which one fault could pass for the other."""
+    pool = [fault for fault in catalogue() if fault.backend == "numpy"]
+    pairs = [
+        (a, b)
+        for a, b in permutations(pool, 2)
+        if a.clause.partition(".")[0] == b.clause.partition(".")[0]
+    ]
+    return list(islice(filter(together, dice.sample(pairs, len(pairs))), count))
+
+
+def is_new_beside(known: Fault, new: Fault, seed: int) -> bool:
+    """Whether a check fails for the new fault, given the known one's file from the same seed."""
+    only = (known.clause,)
+    first = check([known.change], Plan(seed, only), lambda results: bool(results.causes))
+    if isinstance(first, Died):
+        return False
+    plan = Plan(seed, (*only, new.clause), known=KnownFile(list(map(entry_for, first.findings))))
+
+    def has_failed(results: Results) -> bool:
+        return any(f.verdict == "fail" and f.clause in results.clauses for f in results.findings)
+
+    second = check(together([known, new]) or (), plan, has_failed)
+    return not isinstance(second, Died) and has_failed(second)
