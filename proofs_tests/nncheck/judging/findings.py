@@ -47,7 +47,9 @@ class Signature(NamedTuple):
         if not self.trigger <= divergence.tags or divergence.difference is None:
             return False
         if self.code == divergence.code:
-            return self.clause in divergence.fired
+            return self.clause in divergence.fired and bool(
+                self.clause.decides & divergence.difference.aspect
+            )
         return self.stops and self.clause is divergence.clause and is_narrow(self.clause)
 
 

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from nncheck.programs.format import to_json
+from nnspec.machine import operations as ops
+
 WRAPS_BUFFERS = """
 register = nn.Module.register_buffer
 
@@ -168,6 +171,24 @@ def test_one_fault_under_several_clauses_is_one_cause_and_the_worst_comes_first(
     scripts = sorted(Path("out").iterdir())
     assert len(scripts) == len(causes()) and scripts[0].read_text().endswith(causes()[0]["repro"])
     assert "import mine" in quick("mine --only to.spares-integers --verbose")[0].out
+
+
+def test_an_object_with_two_handles_differs_once(framework, nnspec):
+    framework("""
+        load = nn.Module.load_state_dict
+
+        def marking(self, state):
+            state._metadata[""]["seen"] = True
+            return load(self, state)
+
+        nn.Module.load_state_dict = marking
+    """)
+    save = ops.StateDict("m0", "c0"), ops.StateDict("m0", "c1", destination="c0")
+    program = ops.NewModule("m0"), *save, ops.Load("m0", "c1"), ops.NewModule("m1")
+    Path("p.json").write_text(json.dumps(to_json(program)))
+    nnspec("replay p.json mine --json found.json")
+    findings = json.loads(Path("found.json").read_text())["findings"]
+    assert [finding["clause"] for finding in findings] == ["tensor.arguments-unchanged"]
 
 
 def test_scripts_replace_only_earlier_scripts(framework, nnspec):
