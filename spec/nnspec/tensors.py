@@ -5,6 +5,7 @@ from math import prod
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Drawn, Tensor, Words
 from nnspec.machine.operations import Add, Cast, NewTensor, Shape, View, Write
+from nnspec.machine.outcomes import ANY_REFUSAL
 from nnspec.machine.world import World, require, rule
 from nnspec.numbers.casts import cast_words
 from nnspec.numbers.formats import (
@@ -53,6 +54,7 @@ ARGUMENTS_UNCHANGED = clause(
 
 
 TENSOR_DTYPES = NAMED.keys() - {"tf32", "float128"}
+META = "meta"  # PyTorch's device for tensors without storage
 MOST_AXES, MOST_ELEMENTS = 8, 2**16
 
 
@@ -105,7 +107,8 @@ def new_tensor(world: World, op: NewTensor) -> object:
         require_words(op.words, NAMED[op.dtype])
     world.fire(KEEPS_BITS)
     tensor = Tensor(op.dtype, op.shape, None, op.device, op.parameter, op.requires_grad)
-    return world.give(world.new_tensor(world.stored(tensor, op.words)), op.into)
+    words = None if op.device == META else op.words
+    return world.give(world.new_tensor(world.stored(tensor, words)), op.into)
 
 
 @rule
@@ -137,7 +140,8 @@ def write(world: World, op: Write) -> object:
     require(tensor.shape == source.shape and tensor.storage != source.storage, "not a plain copy")
     words = world.words(source)
     if words is None:
-        raise world.refusal(HAS_NO_VALUES)
+        on_meta = ("NotImplementedError",) * (source.device == META)
+        raise world.refusal(HAS_NO_VALUES, *ANY_REFUSAL, *on_meta)
     world.fire(WRITES_IN_PLACE)
     world.fill(ref, converted(world, words, source.dtype, tensor.dtype))
     return world.give(ref)

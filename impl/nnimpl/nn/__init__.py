@@ -3,7 +3,13 @@
 from nnimpl.nn import functional, parameter
 from nnimpl.nn.core.hooks import RemovableHandle
 from nnimpl.nn.core.module import Module
-from nnimpl.nn.layers.containers import ModuleDict, ModuleList, ParameterList, Sequential
+from nnimpl.nn.layers.containers import (
+    ModuleDict,
+    ModuleList,
+    ParameterDict,
+    ParameterList,
+    Sequential,
+)
 from nnimpl.nn.layers.declaring import storage_free
 from nnimpl.nn.layers.images import AdaptiveAvgPool2d, Conv2d, MaxPool2d
 from nnimpl.nn.layers.linear import Embedding, LazyLinear, Linear
@@ -34,6 +40,7 @@ __all__ = [
     "ModuleDict",
     "ModuleList",
     "Parameter",
+    "ParameterDict",
     "ParameterList",
     "ReLU",
     "RemovableHandle",

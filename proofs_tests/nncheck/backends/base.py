@@ -11,10 +11,11 @@ from nncheck.backends import traits
 from nncheck.errors import CannotRun
 from nncheck.programs.tracing import Trace
 from nnspec.clauses import Aspect, Level
-from nnspec.machine.operations import Cast, NewTensor, Op
+from nnspec.machine.operations import Cast, NewBatchNorm, NewLinear, NewTensor, Op
 from nnspec.machine.outcomes import Step
 from nnspec.numbers.formats import coordinate_format, parse_format
 from nnspec.profiles import CHOICES, PROFILES, Profile
+from nnspec.tensors import META, word_count
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,6 +56,15 @@ def declared_profile(name: str, choices: Mapping[str, Any]) -> Profile:
     return own if own == PROFILES[name] else replace(own, name="its own")
 
 
+def _on_meta(op: Op) -> Op:
+    match op:
+        case NewTensor(words=None):
+            return replace(op, words=(0,) * word_count(op.dtype, op.shape), device=META)
+        case NewLinear(storage_free=True) | NewBatchNorm(storage_free=True):
+            return replace(op, storage_free=False, device=META)
+    return op
+
+
 class Backend(ABC):
     own_profile: Profile  # it is checked against this unless the user names another
     level: Level  # the weakest level that fails a run, unless the user names another
@@ -85,7 +95,9 @@ class Backend(ABC):
         return not self.lacks(op)
 
     def fitted(self, op: Op) -> Op:
-        """Without gradients, no tensor requires one. The spec judges the same form."""
+        """Without gradients, no tensor requires one, and with `meta`, that is where tensors
+        without storage are. The spec judges the same form."""
+        op = _on_meta(op) if self.supports(META) else op
         is_moot = isinstance(op, NewTensor) and op.requires_grad and not self.supports("gradients")
         return replace(op, **{"requires_grad": False}) if is_moot else op
 

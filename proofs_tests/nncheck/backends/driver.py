@@ -41,6 +41,7 @@ TRAIT_OF = {
     "metadata_of": "metadata",
     "is_parameter": "parameter-class",
     "new_storage_free": "storage-free",
+    "built_on_meta": "meta",
     "float_format": "custom-formats",
 }
 # A driver that has the first of these cannot do without the others.
@@ -116,7 +117,7 @@ def standard_functions() -> set[str]:
     files = (loading.FOLDER / f"{name}.py" for name in ("python", *loading.PYTORCH_NAMES))
     bodies = (ast.parse(path.read_text("utf-8")).body for path in files)
     found = {node.name for body in bodies for node in body if isinstance(node, ast.FunctionDef)}
-    return found | {"start", "describe", "always_warn", "unsaved_buffers"}
+    return found | {"start", "describe", "always_warn", "unsaved_buffers", "built_on_meta"}
 
 
 class DriverBackend(Backend):

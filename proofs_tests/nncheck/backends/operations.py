@@ -19,7 +19,7 @@ from nnspec.machine import operations as ops
 from nnspec.module.moving import LEGACY_TYPES
 from nnspec.numbers.formats import NAMED, FloatFormat, coordinate_format, parse_format
 from nnspec.scalars import is_tensor_cast
-from nnspec.tensors import word_count
+from nnspec.tensors import META, word_count
 
 # These only put a result in the spec's form. A script that does not look at it leaves them out.
 RESULT_VIEWS = ("incompatible_keys", "output_of", "tensors_read")
@@ -95,7 +95,16 @@ class Calls:
     def _new_linear(self, op: ops.NewLinear) -> Call:
         sizes = (op.inputs, op.outputs) if op.inputs else (op.outputs,)
         name, bias = "new_linear" if op.inputs else "new_lazy_linear", None if op.bias else False
-        return self.placed(call(name, *sizes, bias=bias), op.device)
+        return self._layer(op, call(name, *sizes, bias=bias))
+
+    def _new_batch_norm(self, op: ops.NewBatchNorm) -> Call:
+        return self._layer(op, self.default(op, device=None, storage_free=None))
+
+    def _layer(self, op: ops.NewLinear | ops.NewBatchNorm, made: Call) -> Call:
+        if op.storage_free or op.device == META:
+            built = "built_storage_free" if op.storage_free else "built_on_meta"
+            return call(built, Partial(made.function, made.arguments), **made.keywords)
+        return self.placed(made, op.device)
 
     def _new_tensor(self, op: ops.NewTensor) -> Call:
         if op.words is None:
@@ -106,6 +115,21 @@ class Calls:
             return made
         is_frozen = not op.requires_grad and "requires_grad_of" in self.has
         return call("parameter", made, requires_grad=False if is_frozen else None)
+
+    # Containers
+
+    def _members(self, handle: str, form: str) -> Any:
+        return Named(handle) if form == "container" else call(f"as_{form}", Named(handle))
+
+    def _extend(self, op: ops.Extend | ops.Update) -> Call:
+        return self.default(op, other=self._members(op.other, op.form), form=None)
+
+    def _rebuild_list(self, op: ops.RebuildList | ops.RebuildDict) -> Call:
+        if op.form == "arguments":
+            return call("rebuild_from_arguments", Named(op.module))
+        return call("rebuild", Named(op.module), self._members(op.module, op.form))
+
+    _update, _rebuild_dict = _extend, _rebuild_list
 
     # Modules
 

@@ -9,7 +9,7 @@ from typing import get_args
 
 from nncheck.backends.traits import TRAITS, formats_and_devices
 from nncheck.programs.format import OPERATIONS, field_types, name_of
-from nnspec.fixtures import RESHAPING, HookKind
+from nnspec.fixtures import RESHAPING, ContainerKind, HookKind
 from nnspec.machine import operations as ops
 from nnspec.numbers.formats import NAMED
 
@@ -17,7 +17,8 @@ FEATURES = (
     *("storage-free", "lazy", "extra-state", "load-override", "overrides", "assign", "mappings"),
     *("legacy-types", "rounding", "custom-formats", "metal", "simulated", "instance-overrides"),
     *("hook-answers", "hook-edits", "hook-strict", "module-list", "whole-constants"),
-    *("unseeded-init", "bare-init"),
+    *("unseeded-init", "bare-init", "meta", "declared-layers", "hook-arguments", "properties"),
+    *("override-arguments", "containers"),
 )
 # Operations of version 1 that are now cases. A backend may still declare them, and is not asked.
 RETIRED = (
@@ -33,6 +34,9 @@ KIND_NEEDS = {
     "Migrating": ("load-override",),
     "Patched": ("load-override", "instance-overrides"),
     "Overriding": ("overrides",),
+    "Recording": ("override-arguments",),
+    "Described": ("properties",),
+    **dict.fromkeys(get_args(ContainerKind), ("containers",)),
 }
 HOOKS = frozenset(f"register_{kind}_hook" for kind in get_args(HookKind))
 METHODS = frozenset(
@@ -56,6 +60,8 @@ def _form_needs(op: ops.Op) -> set[str]:
     match op:
         case ops.NewTensor(words=None):
             return {"storage-free"}
+        case ops.NewLinear(storage_free=True) | ops.NewBatchNorm(storage_free=True):
+            return {"declared-layers"}
         case ops.NewLinear(inputs=None):
             return {"lazy"}
         case ops.NewModule():
@@ -77,6 +83,7 @@ def _form_needs(op: ops.Op) -> set[str]:
             forms = _given(
                 {"hook-answers": answers, "hook-edits": edits, "hook-strict": op.action == "strict"}
             )
+            forms |= _given({"hook-arguments": op.action == "inspect"})
             return {f"register_{op.kind}_hook", *forms}
         case ops.Call():
             return _given({"gradients": op.backward, "hook-answers": op.warnings_raise})

@@ -15,3 +15,12 @@ def always_warn() -> None:
 
 def unsaved_buffers(module: Any) -> set[str]:
     return set(module._non_persistent_buffers_set)
+
+
+def built_on_meta(make: Any, **options: Any) -> Any:
+    with torch.device("meta"):
+        return make(**options)
+
+
+def is_storage_free(t: Any) -> Any:
+    return t.is_meta

@@ -21,6 +21,12 @@ def is_storage_free(t: Any) -> Any:
     return t.is_fake
 
 
+@requires("nn.storage_free")
+def built_storage_free(make: Any, **options: Any) -> Any:
+    with nn.storage_free():
+        return make(**options)
+
+
 @requires("nn.InitSpec")
 def init_spec(kind: str, *numbers: float) -> Any:
     return getattr(nn.InitSpec, kind)(*numbers)

@@ -65,6 +65,8 @@ def act(action: str, target: str | None, module: Any) -> None:
 
 def forward_pre_hook(name: str, action: str, target: str | None, module: Any, args: Any) -> Any:
     log.append((name, module, number(args[0])))
+    if action == "inspect":
+        log.append((name, type(args).__name__, len(args), []))
     act(action, target, module)
     if action == "repack":
         return (args[0] + 10,)
@@ -76,6 +78,8 @@ def forward_pre_hook_with_kwargs(
     name: str, action: str, target: str | None, module: Any, args: Any, kwargs: Any
 ) -> Any:
     log.append((name, module, number(args[0]), kwargs.get("gain")))
+    if action == "inspect":
+        log.append((name, type(args).__name__, len(args), sorted(kwargs)))
     act(action, target, module)
     if action == "garble":
         return args, kwargs, None
@@ -87,6 +91,8 @@ def forward_hook(
     name: str, action: str, target: str | None, module: Any, args: Any, output: Any
 ) -> Any:
     log.append((name, module, number(args[0]), number(output)))
+    if action == "inspect":
+        log.append((name, type(args).__name__, len(args), []))
     act(action, target, module)
     if action == "replace" and output is not None:
         return output * 3
@@ -96,6 +102,8 @@ def forward_hook_with_kwargs(
     name: str, action: str, target: str | None, module: Any, args: Any, kwargs: Any, output: Any
 ) -> Any:
     log.append((name, module, number(args[0]), kwargs.get("gain"), number(output)))
+    if action == "inspect":
+        log.append((name, type(args).__name__, len(args), sorted(kwargs)))
     act(action, target, module)
     if action == "replace" and output is not None:
         return output * 3

@@ -72,6 +72,56 @@ class Overriding(Node):
         return f"<{super().__repr__()}>"
 
 
+class Recording(Node):
+    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> Any:
+        log.append(("state_dict", self, prefix, keep_vars, sorted(destination or ())))
+        return super().state_dict(destination=destination, prefix=prefix, keep_vars=keep_vars)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        log.append(("_save_to_state_dict", self, prefix, keep_vars, sorted(destination)))
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+
+    def _load_from_state_dict(
+        self, state: Any, prefix: str, metadata: Any, strict: bool, *lists: Any
+    ) -> None:
+        given = *load_arguments(state, prefix, metadata), strict, *load_lists(*lists)
+        log.append(("_load_from_state_dict", self, *given))
+        super()._load_from_state_dict(state, prefix, metadata, strict, *lists)
+
+
+def load_arguments(state: Checkpoint, prefix: str, metadata: dict[str, Any]) -> Any:
+    keys = sorted(key for key in state if key.startswith(prefix))
+    return prefix, metadata.get("version"), bool(metadata.get("assign_to_params_buffers")), keys
+
+
+def load_lists(missing: list[str], unexpected: list[str], errors: list[str]) -> Any:
+    return sorted(missing), sorted(unexpected), bool(errors)
+
+
+class Described(Node):
+    limit, target = 7, "a"
+
+    @property
+    def alias(self) -> Any:
+        return getattr(self, self.target)
+
+    @alias.setter
+    def alias(self, value: Any) -> None:
+        setattr(self, self.target, value)
+
+    @alias.deleter
+    def alias(self) -> None:
+        delattr(self, self.target)
+
+    @property
+    def fixed(self) -> int:
+        return 7
+
+    @property
+    def broken(self) -> None:
+        raise ValueError
+
+
 def new_base_module() -> Any:
     return nn.Module()
 
@@ -99,6 +149,15 @@ def new_patched() -> Any:
 
 def new_overriding() -> Any:
     return Overriding()
+
+
+@requires("nn.Module._save_to_state_dict", "nn.Module._load_from_state_dict")
+def new_recording() -> Any:
+    return Recording()
+
+
+def new_described() -> Any:
+    return Described()
 
 
 def with_extra(module: Any, extra: int) -> Any:
@@ -173,9 +232,9 @@ def load_state_dict_pre_hook(
     unexpected: list[str],
     errors: list[str],
 ) -> None:
-    assign = bool(metadata.get("assign_to_params_buffers"))
-    keys = sorted(key for key in state if key.startswith(prefix))
-    log.append((name, module, prefix, metadata.get("version"), assign, keys))
+    log.append((name, module, *load_arguments(state, prefix, metadata)))
+    if action == "inspect":
+        log.append((name, *load_lists(missing, unexpected, errors)))
     if action == "strict":
         log.append((name, strict))
     if action == "raise":

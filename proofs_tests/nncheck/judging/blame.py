@@ -22,6 +22,7 @@ _PARTICULAR = (
     *("load.post-hook-timing", "load.hooks-get-strict", "load.failure-changes-nothing"),
     *("load.shared-storage", "load.tie-conflict", "load.values-from-the-start"),
     *("load.assign-spares-caller", "load.keeps-ties", "load.uses-every-key", "load.own-slots"),
+    *("list.append-keeps-members", "list.wraps-tensors", "norm.old-checkpoint"),
     *("type.legacy-names", "device.legacy-names", "container.document", "container.earlier-tag"),
 )
 # Where the step raises, the reason for that counts for more than what it did on the way.

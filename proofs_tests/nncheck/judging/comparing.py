@@ -179,8 +179,8 @@ class Comparer:
                     raise Difference(Aspect.SLOTS, "names-lost", "absent", False, name, path)
                 self._value(value, reads[name], (*path, ("read", name)))
                 count += 1
-        if len(reads) != count:
-            stale = min(name for name in reads if module.home_of(name) is None)
+        homeless = (n for n in reads if module.home_of(n) is None and n not in module.cls.defines)
+        if len(reads) != count and (stale := min(homeless, default=None)) is not None:
             raise Difference(Aspect.HOME, "stale", "absent", True, stale, path)
         if "training" in facts:
             _fact(Aspect.FLAGS, "training", module.training, facts, path)

@@ -17,6 +17,7 @@ from nncheck.programs.checks import RunCase
 from nncheck.programs.format import Program, handles_in, name_of
 from nncheck.programs.tracing import Trace, trace_covered
 from nnspec.clauses import Aspect, Clause
+from nnspec.fixtures import ALIAS, ALIASED
 from nnspec.machine.operations import AddHook, Call, Cast, Op, Register, RemoveHook, SetAttr
 from nnspec.machine.outcomes import Step
 from nnspec.module.routing import is_ordinary
@@ -75,7 +76,7 @@ class Judge:
             if comparer.parted and not comparer.parted.isdisjoint(handles_in(op).values()):
                 break
             if isinstance(op, SetAttr | Register) and is_ordinary(name := str(op.name)):
-                names.add(name)
+                names.update((name, ALIASED) if name == ALIAS else (name,))
             try:
                 new, goes_on = self._step(trace, index, comparer, self.perform(op, names, index))
             except Broken as error:

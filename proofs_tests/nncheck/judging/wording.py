@@ -2,13 +2,14 @@
 
 import keyword
 import re
-from typing import Any
+from typing import Any, get_args
 
 from nncheck.cases import CASES
 from nncheck.judging.differences import Difference, Divergence, Path
 from nncheck.numbers.describe import describe
 from nncheck.programs.checks import RunCase
 from nncheck.programs.format import name_of
+from nnspec.fixtures import ContainerKind
 from nnspec.machine import operations as ops
 from nnspec.machine.outcomes import ANY_TEXT, Object
 from nnspec.numbers.formats import parse_format
@@ -40,6 +41,16 @@ _DOES = {
     "call_base": "Calling a bare Module",
     "call_linear": "Calling a lazy layer",
     "layer_sizes": "Reading in_features and out_features",
+    "new_batch_norm": "Making a BatchNorm",
+    "call_batch_norm": "Calling a BatchNorm",
+    **dict.fromkeys(("rebuild_list", "rebuild_dict"), "Making a container"),
+    **dict.fromkeys(("list_items", "dict_items"), "Listing a container"),
+    **dict.fromkeys(("get_item", "get_key"), "Reading an item"),
+    **dict.fromkeys(("set_item", "set_key"), "Setting an item"),
+    **dict.fromkeys(("del_item", "del_key", "del_slice"), "Deleting items"),
+    **{"add_in_place": "+=", "concatenate": "+", "repeat": "*", "repeat_in_place": "*="},
+    **{"get_slice": "Slicing", "has_key": "in", "union": "|", "copy_dict": "copy()"},
+    **{"pop_key": "pop()", "pop_item": "popitem()", "set_default": "setdefault()"},
 }
 # The state that a tag stands for, from the most telling.
 _MEETS = {
@@ -48,6 +59,9 @@ _MEETS = {
     "shared": "a shared child",
     "empty": "an empty slot",
     "LazyLinear": "a lazy layer",
+    "Described": "a class attribute or property",
+    **{kind: f"a {kind}" for kind in (*get_args(ContainerKind), "BatchNorm")},
+    "meta": "a meta tensor",
     "hooked": "a hook",
     "storage-free": "a storage-free tensor",
     "complex": "a complex tensor",
@@ -59,6 +73,7 @@ _MEETS = {
     "Migrating": "an override",
     "Patched": "an override",
     "Overriding": "an override",
+    "Recording": "an override",
     "non-persistent": "a non-persistent buffer",
     "buffer": "a buffer",
     "depth 2": "a deep tree",
@@ -95,6 +110,7 @@ def title(divergence: Divergence) -> str:
         return f"{_done(op, divergence)}: {divergence.wrong}"
     given = [tag for tag in sorted(divergence.tags) if re.fullmatch(r"\w+=(True|False)", tag)]
     met = list(dict.fromkeys(words for tag, words in _MEETS.items() if tag in divergence.tags))
+    met = [words for words in met if words != _MEETS["storage-free"] or _MEETS["meta"] not in met]
     met = met[:-1] if len(met) > 1 and met[-1] == _MEETS["nested"] else met
     having = " and ".join([*given[:2], *met][:2])
     setting = f" with {having}" if having else ""

@@ -162,6 +162,7 @@ class Builder:
     def new_module(self) -> str:
         migrating = self.pick("Migrating", "Migrating", "Patched")
         kind = self.pick(*["Node"] * 4, "Stateful", migrating, "Overriding")
+        kind = self.pick("Recording", "Described") if self.chance(0.08) else kind
         extra = self.dice.randrange(1, 9) if kind == "Stateful" else 0
         text = self.pick("size=1", "one\ntwo, three") if self.chance(0.15) else ""
         plain = ops.NewModule(self.peek("m"), extra_repr=text)
@@ -171,6 +172,10 @@ class Builder:
     def module(self) -> str:
         modules = self.handles(self.state.modules)
         return self.pick(*modules) if modules else self.new_module()
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        heap = self.state.modules
+        return [handle for handle in self.handles(heap) if heap[self.ref(handle)].kind in kinds]
 
     def root(self) -> str:
         """Mostly the first module, which tends to hold the others."""
@@ -188,9 +193,8 @@ class Builder:
         return self.literal(dtype, shape, parameter, self.chance(self.storage_free) and not like)
 
     def literal(self, dtype: str, shape: ops.Shape, parameter: bool, fake: bool = False) -> str:
-        words = (
-            None if fake else self.words(dtype, self.pick(*self.dtypes), word_count(dtype, shape))
-        )
+        count = word_count(dtype, shape)
+        words = None if fake else self.words(dtype, self.pick(*self.dtypes), count)
         requires_grad = parameter and is_inexact(dtype) and self.chance(0.8)
         device = self.device()
         device = device if fits(dtype, device) else "cpu"

@@ -5,9 +5,20 @@ from random import Random
 
 from nncheck.programs import situations
 from nncheck.programs.building import Abilities, Builder, Trigger
-from nncheck.programs.generators import aliases, calls, checkpoints, init, scalars, tensors, trees
+from nncheck.programs.generators import (
+    aliases,
+    calls,
+    checkpoints,
+    containers,
+    init,
+    layers,
+    scalars,
+    tensors,
+    trees,
+)
 from nncheck.programs.tracing import Trace
 from nnspec.profiles import Profile
+from nnspec.tensors import META
 
 Generator = Callable[[Builder], object]
 Pair = tuple[str, str]
@@ -17,11 +28,14 @@ BUILDING: tuple[Generator, ...] = (
     trees.add_chain,
     trees.add_tie,
     trees.add_gap,
+    containers.add_container,
 )
 # Each program draws on a few of these themes only, so that rare features meet often. A theme is
 # named after the topics whose clauses it is there to reach.
 THEMES: dict[str, tuple[Generator, ...]] = {
-    "route register": (trees.assign, trees.register, trees.read_or_delete),
+    "route register": (*[trees.assign, trees.register, trees.read_or_delete] * 2, trees.use_class),
+    "list": (containers.edit_list,),
+    "dict": (containers.edit_dict,),
     "walk": (*[trees.walk] * 5, trees.look_up, trees.look_up, trees.share_a_child),
     "state": (checkpoints.save, checkpoints.save, trees.assign),
     "load": (
@@ -46,7 +60,9 @@ THEMES: dict[str, tuple[Generator, ...]] = {
     "tensor": (tensors.convert_tensor,),
     "mode repr": (*[tensors.change_mode] * 11, tensors.train_in_a_cycle),
     "grad tensor": (tensors.differentiate, checkpoints.between_steps, tensors.touch_tensor),
-    "hook call": (calls.call,),
+    "hook call": (*[calls.call] * 5, containers.call_sequential),
+    "norm": (layers.use_batch_norm,),
+    "to load init": (layers.build_without_storage,),
     "lazy": (calls.use_lazy,),
     "copy": (checkpoints.copy,),
     "init": (init.initialise, init.initialise, init.fill_at_an_edge),
@@ -78,8 +94,9 @@ def program(builder: Builder, first: Sequence[str], others: Sequence[str]) -> Tr
     acting = [generator for theme in themes for generator in dice.choices(THEMES[theme], k=6)]
     if "init" in themes and backend.supports("storage-free"):
         builder.storage_free = dice.choice((0.5, 0.9))
-    if backend.supports("simulated") and ("to device" in themes or builder.chance(0.1)):
-        builder.elsewhere = "simulated"
+    second = next(filter(backend.supports, ("simulated", META)), None)
+    if second and ("to device" in themes or builder.chance(0.1)):
+        builder.elsewhere = second
     opening = dice.randrange(2, 7)
     if builder.chance(0.16):  # before other generators take up the room for modules
         trees.add_chain(builder)

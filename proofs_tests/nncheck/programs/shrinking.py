@@ -178,7 +178,7 @@ def _plainer_operations(program: Program) -> Iterator[Program]:
     for index, op in enumerate(program):
         for field in fields(op):
             value = getattr(op, field.name)
-            is_needed = field.name == "device" and value != "simulated"  # the backend's own
+            is_needed = field.name == "device" and value not in ("simulated", "meta")
             if field.name == "requires_grad":  # a parameter's own default
                 if getattr(op, "parameter", False) and not value:
                     yield _with(program, index, replace(op, **{field.name: True}))

@@ -16,17 +16,20 @@ from nnspec.machine.heap import Home, Ref, State, Tensor, words_of
 from nnspec.module.moving import FLOAT_SHORTHANDS
 from nnspec.numbers.formats import NAMED, FloatFormat, coordinate_format
 from nnspec.numbers.words import Finite, decode, is_subnormal
-from nnspec.tensors import is_complex, is_inexact
+from nnspec.tensors import META, is_complex, is_inexact
 
 # The states in which faults most often hide. A run tries every argument in each of them.
 STATES = ("tied", "shared", "empty", "nested", "hooked", "used before")
 BUILDING = (
     ops.NewModule,
     ops.NewLinear,
+    ops.NewBatchNorm,
     ops.NewTensor,
     ops.NewCheckpoint,
     ops.SetAttr,
     ops.Register,
+    ops.Append,
+    ops.SetKey,
 )
 _SETTING_UP = (*BUILDING, ops.AddHook, ops.SetEntry, ops.StateDict)
 _HOMES = (Home.PARAMETERS, Home.BUFFERS, Home.MODULES)
@@ -44,7 +47,7 @@ def arguments(op: ops.Op) -> set[str]:
     """Each optional argument that is given: with its value, if that is a flag or a fixed word."""
     kind: type = type(op)
     given = ((name, getattr(op, name), default) for name, default in _options(kind))
-    worded = ("spelling", "how", "method", "action", "kind")
+    worded = ("spelling", "how", "method", "action", "kind", "form")
     return {
         f"{name}={value}" if isinstance(value, bool) or name in worded else name
         for name, value, default in given
@@ -153,6 +156,7 @@ def _of_tensor(state: State, tensor: Tensor) -> Iterator[str]:
         "complex": is_complex(tensor.dtype),
         "no elements": words == (),
         "storage-free": words is None and not tensor.placeholder,
+        "meta": tensor.device == META,
         "transposed": tensor.layout,
         "gradient": tensor.grad is not None,
         "special values": isinstance(format, FloatFormat)

@@ -16,7 +16,10 @@ from nncheck.drivers import python, support
 
 FOLDER = Path(support.__file__).parent
 # A driver that names a PACKAGE starts with the functions of these files.
-PYTORCH_NAMES = ("pytorch_tensors", "pytorch_modules", "subclasses", "nnimpl_names")
+PYTORCH_NAMES = (
+    *("pytorch_tensors", "pytorch_modules", "pytorch_layers"),
+    *("subclasses", "nnimpl_names"),
+)
 _numbers = itertools.count()
 
 

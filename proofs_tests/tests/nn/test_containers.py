@@ -58,10 +58,12 @@ def test_lists_behave_as_python_lists(kind):
             assert slots == [(str(position), item) for position, item in enumerate(theirs)]
 
 
-def test_module_dict_behaves_as_a_python_dict():
-    rng, ours, theirs = random.Random(0), nn.ModuleDict(), {}
+@pytest.mark.parametrize("kind", [nn.ModuleDict, nn.ParameterDict])
+def test_dicts_behave_as_python_dicts(kind):
+    rng, ours, theirs = random.Random(0), kind(), {}
     for _ in range(1000):
         key, other, item = *rng.sample("abcd", 2), nn.ReLU()
+        item = Weight(nnimpl.ones(1)) if kind is nn.ParameterDict else item
         method, *arguments = rng.choice(
             [
                 ("__setitem__", key, item),
@@ -80,7 +82,8 @@ def test_module_dict_behaves_as_a_python_dict():
         )
         operation = operator.methodcaller(method, *arguments)
         assert outcome(operation, ours) == outcome(operation, theirs)
-        assert list(ours.items()) == list(ours._modules.items()) == list(theirs.items())
+        slots = [*ours._parameters.items(), *ours._modules.items()]
+        assert list(ours.items()) == slots == list(theirs.items())
 
 
 def test_a_refused_edit_changes_nothing(picture):
@@ -115,3 +118,12 @@ def test_a_sum_or_a_removal_numbers_a_named_sequential_as_pytorch_does():
     assert list((named + named[:1])._modules) == ["0", "1", "2", "3"]
     named.pop(-1)
     assert list(named._modules) == ["0", "1"]
+
+
+def test_a_parameter_dict_wraps_tensors_and_is_saved_under_its_keys():
+    values = nn.ParameterDict({"b": nnimpl.ones(2)})
+    assert values.setdefault("a", nnimpl.ones(1)) is values["a"] is values.a
+    joined = values | {"c": values["b"]}
+    assert isinstance(joined["c"], nn.Parameter) and joined["c"] is values["b"]
+    assert (list(values.state_dict()), list(joined)) == (["b", "a"], ["b", "a", "c"])
+    assert "(b): Parameter(" in repr(values)

@@ -84,10 +84,10 @@ def test_losing_an_imaginary_part_warns_before_anything_changes(model, picture):
     model.register_buffer("c", tensor([1 + 2j]))
     before = picture(model)
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="imaginary"):
-        model.half()
+        model.to(nnimpl.float16)
     assert picture(model) == before
     with pytest.warns(UserWarning, match="imaginary"):
-        assert model.half().c.tolist() == [1]
+        assert model.to(nnimpl.float16).c.tolist() == [1]
 
 
 def test_moves_keep_ties_and_refuse_as_a_whole(tree, metal):

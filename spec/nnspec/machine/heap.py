@@ -51,6 +51,15 @@ class Module(NamedTuple):
     def cls(self) -> Class:
         return CLASSES[self.kind]
 
+    @property
+    def members_home(self) -> Home:
+        """Of a container."""
+        return Home.PARAMETERS if self.kind.startswith("Parameter") else Home.MODULES
+
+    @property
+    def members(self) -> Mapping[str, Value]:
+        return self.homes[self.members_home]
+
     def home_of(self, name: str) -> Home | None:
         for home, names in self.homes.items():
             if name in names:

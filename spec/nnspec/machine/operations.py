@@ -7,7 +7,7 @@ backend's own default is under test. `into` names the handle that receives the r
 from dataclasses import dataclass
 from typing import Annotated, Literal, dataclass_transform
 
-from nnspec.fixtures import Action, HookKind, NodeKind
+from nnspec.fixtures import Action, ContainerKind, HookKind, NodeKind
 
 Handle = Annotated[str, "handle"]
 Operand = Handle | int | None  # an object, a plain Python value, or None
@@ -33,7 +33,7 @@ class NewModule(Op):
     """A module of one of the classes in `nnspec.fixtures`."""
 
     into: Handle
-    kind: NodeKind = "Node"
+    kind: Literal[NodeKind, ContainerKind] = "Node"
     extra: int = 0
     extra_repr: str = ""
 
@@ -44,6 +44,15 @@ class NewLinear(Op):
     outputs: int = 1
     bias: bool = True
     device: str = "cpu"
+    storage_free: bool = False  # built under `nn.storage_free()`
+
+
+class NewBatchNorm(Op):
+    into: Handle
+    affine: bool = True
+    track_running_stats: bool = True
+    device: str = "cpu"
+    storage_free: bool = False
 
 
 class NewTensor(Op):
@@ -121,6 +130,169 @@ class Lookup(Op):
     method: Literal["get_submodule", "get_parameter", "get_buffer"]
     path: str
     into: Handle | None = None
+
+
+# Containers. `form` is how the members of a container are handed over.
+
+DictForm = Literal["container", "dict", "pairs", "pair_iterator"]
+
+
+class RebuildList(Op):
+    """Call the container's class on its members."""
+
+    module: Handle
+    into: Handle
+    form: Literal["container", "list", "iterator", "arguments", "named"] = "list"
+
+
+class ListItems(Op):
+    """Its length, and what iterating gives."""
+
+    module: Handle
+
+
+class GetItem(Op):
+    module: Handle
+    index: int
+
+
+class SetItem(Op):
+    module: Handle
+    index: int
+    value: Operand
+
+
+class DelItem(Op):
+    module: Handle
+    index: int
+
+
+class GetSlice(Op):
+    module: Handle
+    into: Handle
+    start: int | None = None
+    stop: int | None = None
+    step: int | None = None
+
+
+class DelSlice(Op):
+    module: Handle
+    start: int | None = None
+    stop: int | None = None
+    step: int | None = None
+
+
+class Append(Op):
+    module: Handle
+    value: Operand
+
+
+class Insert(Op):
+    module: Handle
+    index: int
+    value: Operand
+
+
+class Pop(Op):
+    module: Handle
+    index: int
+
+
+class Extend(Op):
+    module: Handle
+    other: Handle
+    form: Literal["container", "list", "iterator"] = "list"
+
+
+class AddInPlace(Op):
+    module: Handle
+    other: Handle
+
+
+class Concatenate(Op):
+    module: Handle
+    other: Handle
+    into: Handle
+
+
+class Repeat(Op):
+    module: Handle
+    times: int
+    into: Handle
+
+
+class RepeatInPlace(Op):
+    module: Handle
+    times: int
+
+
+class RebuildDict(Op):
+    module: Handle
+    into: Handle
+    form: DictForm = "pairs"
+
+
+class DictItems(Op):
+    """Its length, what iterating gives, and its keys, values and items."""
+
+    module: Handle
+
+
+class HasKey(Op):
+    module: Handle
+    key: str
+
+
+class GetKey(Op):
+    module: Handle
+    key: str
+
+
+class SetKey(Op):
+    module: Handle
+    key: str | int
+    value: Operand
+
+
+class SetDefault(Op):
+    module: Handle
+    key: str
+    value: Operand
+
+
+class DelKey(Op):
+    module: Handle
+    key: str
+
+
+class PopKey(Op):
+    module: Handle
+    key: str
+
+
+class PopItem(Op):
+    module: Handle
+
+
+class Clear(Op):
+    module: Handle
+
+
+class Update(Op):
+    module: Handle
+    other: Handle
+    form: DictForm = "pairs"
+
+
+class Union(Op):
+    module: Handle
+    other: Handle
+    into: Handle
+
+
+class CopyDict(Op):
+    module: Handle
+    into: Handle
 
 
 # Checkpoints
@@ -328,7 +500,7 @@ class RemoveHook(Op):
 
 
 class Call(Op):
-    """Call a `Node` on the value 1, and give its output and, after `backward`, its gradient."""
+    """Call a `Node` or a `Sequential` on 1. Gives the output, and any gradient of the input."""
 
     module: Handle
     gain: int | None = None
@@ -347,6 +519,10 @@ class CallLinear(Op):
 
     module: Handle
     inputs: int
+
+
+class CallBatchNorm(Op):
+    module: Handle
 
 
 class LayerSizes(Op):

@@ -15,7 +15,7 @@ from nnspec.module.tree import (
 )
 from nnspec.numbers.formats import NAMED, IntFormat, coordinate_format
 from nnspec.numbers.words import Finite, decode
-from nnspec.tensors import HAS_NO_VALUES, converted, is_complex, is_inexact
+from nnspec.tensors import HAS_NO_VALUES, META, converted, is_complex, is_inexact
 
 OBJECT = Aspect.IDENTITY | Aspect.SHARING
 
@@ -112,7 +112,8 @@ LOSES_VALUE = clause(
 BINDS_STORAGE = clause(
     "init.load-binds",
     Source.DECISION,
-    "A load gives a storage-free slot storage of its own, and the slot stays the same object.",
+    "A load gives a storage-free slot storage of its own, and the slot stays the same object. On "
+    "`meta`, which holds no values, a plain load warns instead.",
 )
 MATERIALISES = clause(
     "lazy.load-materialises",
@@ -163,8 +164,8 @@ def accept(world: World, key: str, ref: Ref, value: Value, assign: bool) -> Offe
         world.fire(WRONG_SHAPE)
         return None
     if source.storage is None:
-        require(not assign, "assigning a tensor without storage")
-        if slot.storage is not None:
+        require(not assign or source.device == META, "assigning a tensor without storage")
+        if slot.storage is not None and not assign:
             world.fire(HAS_NO_VALUES)
             return None
     require(not assign or slot.parameter or not source.parameter, "a Parameter for a buffer's slot")
@@ -240,6 +241,10 @@ def _copy(world: World, offer: Offer) -> None:
     slot, source = world.tensors[offer.slot], offer.tensor
     if offer.words is None:
         world.fire(STAYS_LAZY, slot.placeholder)
+        return
+    if slot.device == META:
+        world.fire(BINDS_STORAGE)
+        world.warns = True
         return
     world.fire(IN_PLACE)
     world.fire(COPIES, offer.words)

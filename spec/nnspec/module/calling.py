@@ -11,6 +11,7 @@ from nnspec.machine.outcomes import Refusal
 from nnspec.machine.world import World, require, rule
 from nnspec.module.hooks import attach, detach, hooks_of
 from nnspec.module.tree import has_cycle
+from nnspec.tensors import META
 
 SEEN = Aspect.OUTCOME | Aspect.RESULT
 
@@ -23,6 +24,18 @@ NEEDS_FORWARD = clause(
     "call.needs-forward",
     Source.PYTORCH,
     "Calling a module that does not override `forward` is a NotImplementedError.",
+)
+IN_ORDER = clause(
+    "call.sequential",
+    Source.PYTORCH,
+    "A `Sequential` calls each member in order, once for each of its names, on the last's result.",
+    SEEN,
+)
+GETS_ARGUMENTS = clause(
+    "hook.arguments",
+    Source.PYTORCH,
+    "A forward hook gets the positional arguments as a tuple, and just the keywords of the call.",
+    Aspect.RESULT,
 )
 PRE_HOOKS = clause(
     "hook.forward-pre",
@@ -117,6 +130,7 @@ class Frame:
     ref: Ref
     x: int
     gain: int | None = None
+    fail: bool | None = None
     output: int | None = None
     ran: list[AddHook] = field(default_factory=list)
     steps: list[Pullback] = field(default_factory=list)
@@ -135,10 +149,11 @@ def _exact(value: int) -> int:
 @rule
 def call(world: World, op: Call) -> object:
     root = world.module(op.module)
-    require(world.modules[root].cls.is_node and not has_cycle(world, root), "not a tree of nodes")
+    require(not has_cycle(world, root) and op.device != META, "a cycle, or an input without values")
+    require(world.modules[root].cls.is_node or op.gain is op.fail is None, "a node's keywords")
     require(not op.warnings_raise or (op.fail and not op.backward), "which sound calls warn")
     world.fire(RUNS_FORWARD)
-    output, pullback = _call(world, Frame(root, 1, op.gain), bool(op.fail))
+    output, pullback = _call(world, Frame(root, 1, op.gain, op.fail))
     gradient = pullback(1) if op.backward else None
     return output, gradient
 
@@ -148,15 +163,16 @@ def call_base(world: World, op: CallBase) -> None:
     raise world.refusal(NEEDS_FORWARD, "NotImplementedError")
 
 
-def _call(world: World, frame: Frame, fail: bool = False) -> tuple[int, Pullback]:
+def _call(world: World, frame: Frame) -> tuple[int, Pullback]:
     module = world.modules[frame.ref]
+    require(module.cls.is_node or module.kind == "Sequential", "a module that cannot take a number")
     require(not module.compiled, "a compiled module")
     registered = {handle for handle, owner in world.hook_owners.items() if owner == frame.ref}
     world.fire(REMOVED, registered - {hook.into for hook in module.hooks})
     try:
         for hook in _phase(world, frame, hooks_of(module, "forward_pre")):
             _pre_hook(world, frame, hook)
-        _forward(world, frame, fail)
+        (_forward if module.cls.is_node else _chain)(world, frame)
         for hook in _phase(world, frame, hooks_of(world.modules[frame.ref], "forward")):
             _forward_hook(world, frame, hook)
     except Refusal:
@@ -167,10 +183,19 @@ def _call(world: World, frame: Frame, fail: bool = False) -> tuple[int, Pullback
     return frame.output or 0, lambda gradient: _backward(world, frame, before, after, gradient)
 
 
-def _forward(world: World, frame: Frame, fail: bool) -> None:
+def _chain(world: World, frame: Frame) -> None:
+    world.fire(IN_ORDER)
+    x = frame.x
+    for _, member in world.modules[frame.ref].filled(Home.MODULES):
+        x, pullback = _call(world, Frame(member, x))
+        frame.steps.append(pullback)
+    frame.output = x
+
+
+def _forward(world: World, frame: Frame) -> None:
     gain = fixtures.DEFAULT_GAIN if frame.gain is None else frame.gain
     world.log.append(("forward", world.give(frame.ref), frame.x, gain))
-    if fail:
+    if frame.fail:
         raise Refusal(("ForwardError",), keep=True)
     x = frame.x
     for _, child in world.modules[frame.ref].filled(Home.MODULES):
@@ -199,6 +224,10 @@ def _run(world: World, frame: Frame, hook: AddHook, *more: object) -> bool:
     frame.ran.append(hook)
     keywords = (frame.gain,) if hook.with_kwargs else ()
     world.log.append((hook.into, world.give(frame.ref), frame.x, *keywords, *more))
+    if hook.action == "inspect":
+        world.fire(GETS_ARGUMENTS)
+        given = [name for name in ("fail", "gain") if getattr(frame, name) is not None]
+        world.log.append((hook.into, "tuple", 1, tuple(given if hook.with_kwargs else ())))
     if hook.action == "raise":
         raise Refusal(("HookError",), keep=True)
     if hook.action == "garble":

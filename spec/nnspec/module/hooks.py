@@ -4,7 +4,7 @@ Registration shows only when the module is called or loaded, so its clauses are 
 """
 
 from nnspec.clauses import Aspect, Source, clause
-from nnspec.fixtures import HOOKS
+from nnspec.fixtures import HOOKS, RESHAPING
 from nnspec.machine.heap import Module, Ref
 from nnspec.machine.operations import AddHook, RemoveHook
 from nnspec.machine.world import World, require, rule
@@ -42,7 +42,9 @@ def detach(world: World, handle: str) -> None:
 def add_hook(world: World, op: AddHook) -> None:
     ref = world.module(op.module)
     options, actions = HOOKS[op.kind]
-    require(world.modules[ref].cls.is_node, "a hook on a layer")
+    if not (cls := world.modules[ref].cls).is_node:
+        is_plain = "backward" not in op.kind and op.action not in RESHAPING and not op.with_kwargs
+        require(cls.like and is_plain, "a hook on a layer, or one that needs a node")
     require(op.action in actions, f"a {op.kind} hook cannot {op.action}")
     require(all(getattr(op, o) is None or o in options for o in OPTIONS), "no such option")
     require((op.action == "remove") == (op.removes is not None), "nothing to remove")

@@ -2,16 +2,29 @@
 
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Drawn, Home, Module, Ref, Tensor
-from nnspec.machine.operations import CallLinear, HasUninitialized, LayerSizes, NewLinear
+from nnspec.machine.operations import (
+    CallLinear,
+    HasUninitialized,
+    LayerSizes,
+    NewBatchNorm,
+    NewLinear,
+)
 from nnspec.machine.world import World, require, rule
 from nnspec.module.tree import modules_below, tensors_in
-from nnspec.tensors import word_count
+from nnspec.tensors import META, word_count
 
 LINEAR_SLOTS = clause(
     "register.linear-slots",
     Source.PYTORCH,
     "`Linear` has the float32 parameters `weight`, outputs by inputs, and `bias`, which is an "
     "empty slot without a bias.",
+)
+DECLARES = clause(
+    "init.layers-declare",
+    Source.DECISION,
+    "A layer that is built under `nn.storage_free()`, or on `meta`, has all its slots, with their "
+    "shapes and dtypes and without storage.",
+    Aspect.TYPE,
 )
 HAS_PLACEHOLDERS = clause(
     "lazy.placeholders",
@@ -54,17 +67,26 @@ def warn_of_placeholders(world: World, given: list[Ref]) -> None:
         world.warns = False
 
 
-def _materialise(world: World, ref: Ref, inputs: int) -> None:
+def _materialise(world: World, ref: Ref, inputs: int, is_stored: bool = True) -> None:
     tensor = world.tensors[ref]
     shape = tuple(size or inputs for size in tensor.shape)
     world.tensors[ref] = tensor._replace(shape=shape, placeholder=False)
-    world.fill(ref, tuple(Drawn((ref,), at) for at in range(word_count(tensor.dtype, shape))))
+    if is_stored:
+        world.fill(ref, tuple(Drawn((ref,), at) for at in range(word_count(tensor.dtype, shape))))
+
+
+def has_storage(world: World, op: NewLinear | NewBatchNorm) -> bool:
+    require(not op.storage_free or op.device == "cpu", "two ways of building at once")
+    world.fire(DECLARES, is_declared := op.storage_free or op.device == META)
+    return not is_declared
 
 
 @rule
 def new_linear(world: World, op: NewLinear) -> object:
     require(0 < op.outputs <= 64 and (op.inputs is None or 0 < op.inputs <= 64), "a bad size")
     world.fire(LINEAR_SLOTS if op.inputs else HAS_PLACEHOLDERS)
+    is_stored = has_storage(world, op)
+    require(is_stored or op.inputs, "a lazy layer without storage")
     module = Module("Linear" if op.inputs else "LazyLinear")
     shapes = {"weight": (op.outputs, 0), "bias": (op.outputs,) if op.bias else None}
     for name, shape in shapes.items():
@@ -73,7 +95,7 @@ def new_linear(world: World, op: NewLinear) -> object:
             waiting = Tensor("float32", shape, None, op.device, True, True, placeholder=True)
             ref = world.new_tensor(waiting)
             if op.inputs:
-                _materialise(world, ref, op.inputs)
+                _materialise(world, ref, op.inputs, is_stored)
         module = module.holding(name, Home.PARAMETERS, ref)
     return world.give(world.new_module(module), op.into)
 

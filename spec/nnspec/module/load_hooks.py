@@ -55,6 +55,18 @@ GETS_STRICT = clause(
     "Load hooks and overrides are given the `strict` that the caller passed.",
     Aspect.RESULT,
 )
+GETS_LISTS = clause(
+    "load.hooks-get-lists",
+    Source.PYTORCH,
+    "A pre-hook is given the missing keys, unexpected keys and errors of the load so far.",
+    Aspect.RESULT,
+)
+OVERRIDE_ARGUMENTS = clause(
+    "load.override-arguments",
+    Source.PYTORCH,
+    "An override of `_load_from_state_dict` is given all that a pre-hook is.",
+    Aspect.RESULT,
+)
 POST_HOOK_EDITS = clause(
     "load.post-hook-edits",
     Source.PYTORCH,
@@ -82,6 +94,12 @@ class Progress:
     unexpected: list[str] = field(default_factory=list)
     has_errors: bool = False
 
+    def lists(self) -> tuple[object, ...]:
+        return tuple(sorted(self.missing)), tuple(sorted(self.unexpected)), self.has_errors
+
+    def arguments(self, prefix: str, entries: Entries) -> tuple[object, ...]:
+        return prefix, self.versions.get(prefix[:-1]), self.assign, tuple(sorted(entries))
+
 
 def errors_on_a_cycle(world: World) -> tuple[str, ...]:
     """Any of the hooks may run before the cycle is noticed."""
@@ -97,12 +115,18 @@ def rename(entries: Entries, prefix: str) -> None:
         entries[prefix + NEW_KEY] = entries.pop(prefix + OLD_KEY)
 
 
+def record(world: World, progress: Progress, ref: Ref, prefix: str, entries: Entries) -> None:
+    world.fire(OVERRIDE_ARGUMENTS)
+    world.fire(GETS_STRICT, not progress.strict)
+    given = *progress.arguments(prefix, entries), progress.strict, *progress.lists()
+    world.log.append(("_load_from_state_dict", world.give(ref), *given))
+
+
 def pre_hook(
     world: World, progress: Progress, hook: AddHook, ref: Ref, prefix: str, entries: Entries
 ) -> None:
     world.fire(PRE_HOOK)
-    version, keys = progress.versions.get(prefix[:-1]), tuple(sorted(entries))
-    world.log.append((hook.into, world.give(ref), prefix, version, progress.assign, keys))
+    world.log.append((hook.into, world.give(ref), *progress.arguments(prefix, entries)))
     match hook.action:
         case "raise":
             world.cause()
@@ -119,6 +143,9 @@ def pre_hook(
         case "strict":
             world.fire(GETS_STRICT, not progress.strict)
             return world.log.append((hook.into, progress.strict))
+        case "inspect":
+            world.fire(GETS_LISTS)
+            return world.log.append((hook.into, *progress.lists()))
         case "renew":
             return _renew(world, ref, entries.get(prefix + "a"))
         case "prune":
@@ -165,7 +192,7 @@ def _prune(world: World, progress: Progress, parent: Ref, prefix: str) -> None:
 def post_hook(world: World, progress: Progress, hook: AddHook, ref: Ref) -> None:
     world.fire(POST_HOOK)
     world.fire(POST_HOOK_TIMING, ref != progress.root)
-    lists = tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
+    lists = progress.lists()[:2]
     world.log.append((hook.into, world.give(ref), *lists))
     if hook.action == "raise":
         world.cause()

@@ -20,9 +20,11 @@ from nnspec.module.load_hooks import (
     errors_on_a_cycle,
     post_hook,
     pre_hook,
+    record,
     rename,
 )
 from nnspec.module.messages import NAMES_ARGUMENT, NAMES_KEY
+from nnspec.module.normalization import supply_counter
 from nnspec.module.saving import EXTRA_KEY, is_omitted, saved_slots
 from nnspec.module.tree import cycle_refusal, has_cycle
 from nnspec.tensors import ARGUMENTS_UNCHANGED
@@ -174,7 +176,7 @@ def load_own(world: World, op: LoadOwn) -> object:
     }
     require(len(set(slots) - sources) == len(slots), "slots that share memory")
     bind(world, ref, progress.offers, assign=False)
-    return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected)), progress.has_errors
+    return progress.lists()
 
 
 def _visit(world: World, progress: Progress, ref: Ref, prefix: str, entries: Entries) -> None:
@@ -195,6 +197,10 @@ def _visit(world: World, progress: Progress, ref: Ref, prefix: str, entries: Ent
 def _load_own(world: World, progress: Progress, ref: Ref, prefix: str, entries: Entries) -> None:
     module = world.modules[ref]
     version = progress.versions.get(prefix[:-1])
+    if module.cls.records:
+        record(world, progress, ref, prefix, entries)
+    if module.kind == "BatchNorm":
+        supply_counter(world, module, version, entries, prefix)
     if renames := module.cls.renames:
         world.fire(MIGRATES if renames == "older" else PATCHED, prefix + OLD_KEY in entries)
         if renames == "always" or version is None or version < module.cls.version:

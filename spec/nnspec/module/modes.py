@@ -11,6 +11,7 @@ from nnspec.module.tree import (
     modules_below,
     tensors_in,
 )
+from nnspec.tensors import META
 
 TRAINS = clause(
     "mode.train",
@@ -88,6 +89,7 @@ def share_memory(world: World, op: ShareMemory) -> object:
     slots = tensors_in(world, modules_below(world, root), *TENSOR_HOMES)
     lazy = any(world.tensors[ref].placeholder for ref in slots)
     require(not (lazy and world.profile.opaque_placeholders), "sharing an opaque placeholder")
+    require(all(world.tensors[ref].device != META for ref in slots), "sharing no memory")
     return world.give(root)
 
 

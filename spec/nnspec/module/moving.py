@@ -17,7 +17,15 @@ from nnspec.module.tree import (
     tensors_in,
 )
 from nnspec.numbers.words import Loose
-from nnspec.tensors import ARGUMENTS_UNCHANGED, converted, fits, is_complex, is_inexact
+from nnspec.tensors import (
+    ARGUMENTS_UNCHANGED,
+    META,
+    converted,
+    fits,
+    is_complex,
+    is_inexact,
+    word_count,
+)
 
 CONTENT = Aspect.TYPE | Aspect.VALUES
 
@@ -65,7 +73,7 @@ BAD_FORM = clause(
 KEEPS_PARAMETERS = clause(
     "to.keeps-parameters",
     Source.LUCID,
-    "A Parameter stays the same object, with its `requires_grad`.",
+    "A Parameter stays the same object, with its `requires_grad`, except to or from `meta`.",
     Aspect.IDENTITY | Aspect.FLAGS,
 )
 REPLACES_BUFFERS = clause(
@@ -130,7 +138,14 @@ TO_EMPTY = clause(
     "to.empty",
     Source.LUCID,
     "`to_empty` is `to(device)`, and does nothing without a device; by profile it needs a device "
-    "and leaves values unspecified.",
+    "and leaves values unspecified, and gives storage to a slot that leaves `meta`.",
+)
+EMPTY_KEEPS_TIES = clause(
+    "to.empty-keeps-ties",
+    Source.LAW,
+    "A model that was tied while it had no storage, as on `meta`, is still tied after `to_empty`.",
+    Aspect.IDENTITY,
+    law=7,
 )
 MOVES = clause(
     "device.move-keeps-bits",
@@ -267,8 +282,11 @@ def to_empty(world: World, op: ToEmpty) -> object:
     world.fire(TO_EMPTY)
     modules = modules_below(world, root)  # a tie reaches a child even without recursion
     slots = tensors_in(world, [root] if op.recurse is False else modules, *TENSOR_HOMES)
-    require(not discard or all(world.tensors[t].storage for t in slots), "nothing to discard")
+    unfilled = [t for t in slots if not world.tensors[t].storage]
+    require(not discard or all(world.tensors[t].device == META for t in unfilled), "no storage")
+    held = tensors_in(world, modules, *TENSOR_HOMES)
     _convert(world, modules, slots, lambda dtype: dtype, op.device, discard)
+    world.fire(EMPTY_KEEPS_TIES, any(held.count(t) > 1 for t in unfilled))
     return world.give(root)
 
 
@@ -289,10 +307,13 @@ def _convert(
         dtype, place = new_dtype(old.dtype), device or old.device
         if not fits(dtype, place):
             raise world.refusal(NO_FLOAT64)
+        if crosses_meta := (old.device == META) != (place == META):
+            require(discard or place == META, "a move that needs values which `meta` lacks")
+            require(not old.placeholder and old.grad is None, "a placeholder or a gradient")
         if (dtype, place) == (old.dtype, old.device) and not discard:
             world.fire(NO_CHANGE)
             world.fire(PLACEHOLDERS_FOLLOW, old.placeholder)
-        elif old.parameter:
+        elif old.parameter and not crosses_meta:
             world.fire(KEEPS_PARAMETERS)
             world.tensors[ref] = _converted(world, old, dtype, place, discard)
         else:
@@ -305,15 +326,21 @@ def _convert(
 
 def _converted(world: World, old: Tensor, dtype: str, device: str, discard: bool) -> Tensor:
     def cast(words: Words | None) -> Words | None:
-        if words is None:
+        if words is None or device == META:
             return None
         return (Loose.ANY,) * len(words) if discard else converted(world, words, old.dtype, dtype)
 
-    words = world.words(old)
+    words = (Loose.ANY,) * word_count(dtype, old.shape) if discard else world.words(old)
     world.fire(MOVES, device != old.device)
     world.fire(GRADIENTS_FOLLOW, old.grad is not None)
     world.fire(PLACEHOLDERS_FOLLOW if old.placeholder else WITHOUT_VALUES, words is None)
-    if words and is_complex(old.dtype) and is_inexact(dtype) and not is_complex(dtype):
+    if (
+        words
+        and device != META
+        and is_complex(old.dtype)
+        and is_inexact(dtype)
+        and not is_complex(dtype)
+    ):
         world.fire(COMPLEX_WARNS)
         world.warns = True
     new = old._replace(dtype=dtype, device=device, grad=cast(old.grad))

@@ -1,5 +1,6 @@
 """`repr` and `extra_repr`."""
 
+from collections.abc import Iterable
 from itertools import groupby
 
 from nnspec.clauses import Source, clause
@@ -39,11 +40,11 @@ def repr_(world: World, op: Repr) -> object:
         overrides = (world.modules[ref].cls.overrides for ref in modules_below(world, root))
         require(not any(overrides), "a cycle through the program's own `__repr__`")
         return ANY_TEXT
-    return "\n".join(_list_lines(world, root) if op.listed else _lines(world, root))
-
-
-def _list_lines(world: World, root: Ref) -> list[str]:
     children = dict.fromkeys(child for _, child in world.modules[root].filled(Home.MODULES))
+    return "\n".join(_list_lines(world, children) if op.listed else _lines(world, root))
+
+
+def _list_lines(world: World, children: Iterable[Value]) -> list[str]:
     inner, start = [], 0
     for (first, *rest), run in groupby(_lines(world, child) for child in children):
         count = len(list(run))
@@ -58,6 +59,8 @@ def _lines(world: World, value: Value) -> list[str]:
     if not isinstance(value, str):
         return [repr(value)]
     module = world.modules[Ref(value)]
+    if module.kind == "ModuleList":
+        return _list_lines(world, module.members.values())
     lines = _default_lines(world, module)
     if not module.cls.overrides:
         return lines
@@ -66,7 +69,7 @@ def _lines(world: World, value: Value) -> list[str]:
 
 
 def _default_lines(world: World, module: Module) -> list[str]:
-    require(module.cls.is_node, "a layer's own text")
+    require(module.cls.is_node or module.kind in ("Sequential", "ModuleDict"), "a layer's own text")
     world.fire(SHOWS_EXTRA, module.extra_repr)
     name = module.cls.name
     inner = module.extra_repr.split("\n") if module.extra_repr else []

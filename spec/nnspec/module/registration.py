@@ -1,7 +1,7 @@
 """`register_parameter`, `register_buffer`, `add_module` and `register_module`."""
 
 from nnspec.clauses import Clause, Source, clause
-from nnspec.fixtures import METHOD_NAMES
+from nnspec.fixtures import ALIAS, ALIASED, BROKEN, METHOD_NAMES
 from nnspec.machine.heap import Home, Module
 from nnspec.machine.operations import Register
 from nnspec.machine.outcomes import Refusal
@@ -42,7 +42,7 @@ BAD_NAME = clause(
 NAME_TAKEN = clause(
     "register.name-taken",
     Source.PYTORCH,
-    "Registering under a name that has another home, or is a method, is a KeyError.",
+    "Registering under a name that has another home, or that the class defines, is a KeyError.",
 )
 
 METHODS: dict[str, tuple[Home, tuple[Kind, ...], Clause]] = {
@@ -58,7 +58,9 @@ def name_fault(module: Module, name: str | int, home: Home) -> tuple[Clause, str
         return WRONG_TYPE, "TypeError"
     if name == "" or "." in name:
         return BAD_NAME, "KeyError"
-    if name in METHOD_NAMES or module.home_of(name) not in (None, home):
+    is_unreadable = name == BROKEN or (name == ALIAS and module.home_of(ALIASED) is None)
+    require(name not in module.cls.defines or not is_unreadable, "a property that raises")
+    if name in (*METHOD_NAMES, *module.cls.defines) or module.home_of(name) not in (None, home):
         return NAME_TAKEN, "KeyError"
     require(is_ordinary(name), "one of the framework's own names")
     return None

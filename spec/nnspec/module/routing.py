@@ -2,8 +2,8 @@
 
 from enum import Enum, auto
 
+from nnspec import fixtures
 from nnspec.clauses import Aspect, Clause, Source, clause
-from nnspec.fixtures import METHOD_NAMES
 from nnspec.machine.heap import NO_NAMES, Home, Module, Ref, Value
 from nnspec.machine.operations import DelAttr, GetAttr, NewModule, RerunInit, SetAttr
 from nnspec.machine.world import World, require, rule
@@ -98,6 +98,24 @@ DELETES = clause(
     Source.PYTORCH,
     "`del` removes a name from whichever home it has.",
 )
+CLASS_ATTRIBUTE = clause(
+    "route.class-attribute",
+    Source.DECISION,
+    "A class attribute is read until a plain attribute hides it. A Parameter or Module under its "
+    "name is a KeyError.",
+)
+PROPERTY = clause(
+    "route.property",
+    Source.DECISION,
+    "A property's getter, setter and deleter run, whatever the value. Without a setter, an "
+    "assignment is an AttributeError.",
+)
+PROPERTY_RAISES = clause(
+    "route.property-raises",
+    Source.DECISION,
+    "An error within a property reaches the caller as it was raised, an AttributeError too.",
+    Aspect.OUTCOME | Aspect.MESSAGE,
+)
 
 
 class Kind(Enum):
@@ -141,19 +159,29 @@ def kind_of(world: World, value: Value) -> Kind:
 
 def is_ordinary(name: str) -> bool:
     """A name that programs may use freely: no part of a path, and not the framework's own."""
-    own = name in METHOD_NAMES or name.startswith("_") or name == "training"
+    own = name in fixtures.METHOD_NAMES or name.startswith("_") or name == "training"
     return name != "" and "." not in name and not own
 
 
 def editable(world: World, handle: str) -> Ref:
     ref = world.module(handle)
-    require(world.modules[ref].kind != "LazyLinear", "editing a lazy layer")
+    require(world.modules[ref].kind not in ("LazyLinear", "BatchNorm"), "a layer's own slots")
     return ref
+
+
+def require_no_member(module: Module, name: str, *homes: Home | None) -> None:
+    """Only a `Sequential` and a `ModuleDict` also take their members as attributes."""
+    if module.cls.like:
+        require(not name.isdigit(), "a container's own name")
+        takes_them = module.kind in ("Sequential", "ModuleDict")
+        require(takes_them or module.members_home not in homes, "a member as an attribute")
 
 
 def store(world: World, ref: Ref, name: str, home: Home, value: Value) -> None:
     module = world.modules[ref]
     require(value not in world.checkpoints, "a checkpoint as an attribute")
+    require_no_member(module, name, home, module.home_of(name))
+    require(value or not module.cls.like or home is not module.members_home, "None as a member")
     world.fire(ONE_HOME)
     world.fire(READS_VALUE, isinstance(value, str))
     if home is not Home.ATTRIBUTES and (names := list(module.homes[home])):
@@ -164,6 +192,7 @@ def store(world: World, ref: Ref, name: str, home: Home, value: Value) -> None:
 @rule
 def new_module(world: World, op: NewModule) -> object:
     world.fire(STARTS_EMPTY)
+    require(fixtures.CLASSES[op.kind].is_node or not (op.extra or op.extra_repr), "a container")
     module = Module(op.kind, extra=op.extra, extra_repr=op.extra_repr)
     return world.give(world.new_module(module), op.into)
 
@@ -183,18 +212,35 @@ def rerun_init(world: World, op: RerunInit) -> None:
 def set_attr(world: World, op: SetAttr) -> None:
     ref, value = editable(world, op.module), world.value(op.value)
     require(is_ordinary(op.name), "an awkward name")
-    home, why = home_for(world.profile, kind_of(world, value), world.modules[ref].home_of(op.name))
+    if op.name == fixtures.FIXED and kind_of(world, value) in (Kind.PARAMETER, Kind.MODULE):
+        require(not world.modules[ref].cls.defines, "which error that is")
+    name = _behind_property(world, world.modules[ref], op.name)
+    home, why = home_for(world.profile, kind_of(world, value), world.modules[ref].home_of(name))
     if home is None:
         raise world.refusal(why, "TypeError")
+    if name in world.modules[ref].cls.defines and home is not Home.ATTRIBUTES:
+        raise world.refusal(CLASS_ATTRIBUTE, "KeyError")
     world.fire(why)
-    store(world, ref, op.name, home, value)
+    store(world, ref, name, home, value)
+    world.fire(PROPERTY, name != op.name)
 
 
-def _home(world: World, module: Module, name: str) -> Home:
+def _behind_property(world: World, module: Module, name: str) -> str:
+    """The name that an assignment or a `del` reaches."""
+    if name not in module.cls.defines or name == fixtures.CLASS_ATTRIBUTE:
+        return name
+    require(name != fixtures.BROKEN, "a property that is there only to be read")
+    if name == fixtures.FIXED:
+        raise world.refusal(PROPERTY, "AttributeError")
+    world.fire(PROPERTY)
+    return fixtures.ALIASED
+
+
+def _home(world: World, module: Module, name: str, in_property: bool = False) -> Home:
     require(is_ordinary(name), "an awkward name")
     home = module.home_of(name)
     if home is None:
-        world.cause(NAMES_ARGUMENT, name)
+        world.cause(PROPERTY_RAISES if in_property else NAMES_ARGUMENT, name)
         raise world.refusal(MISSING_NAME, "AttributeError")
     return home
 
@@ -202,14 +248,26 @@ def _home(world: World, module: Module, name: str) -> Home:
 @rule
 def get_attr(world: World, op: GetAttr) -> object:
     module = world.modules[world.module(op.module)]
-    home = _home(world, module, op.name)
+    name = op.name
+    if name in module.cls.defines:
+        world.fire(CLASS_ATTRIBUTE if name == fixtures.CLASS_ATTRIBUTE else PROPERTY)
+        if name == fixtures.BROKEN:
+            raise world.refusal(PROPERTY_RAISES, "ValueError")
+        if name == fixtures.ALIAS:
+            name = fixtures.ALIASED
+        elif module.home_of(name) is None:
+            return world.give(fixtures.CLASS_VALUE, op.into)
+    home = _home(world, module, name, in_property=name != op.name)
     world.fire(READS_VALUE)
-    return world.give(module.homes[home][op.name], op.into)
+    return world.give(module.homes[home][name], op.into)
 
 
 @rule
 def del_attr(world: World, op: DelAttr) -> None:
     ref = editable(world, op.module)
-    _home(world, world.modules[ref], op.name)
+    module = world.modules[ref]
+    name = _behind_property(world, module, op.name)
+    require_no_member(module, name, _home(world, module, name, in_property=name != op.name))
     world.fire(DELETES)
-    world.modules[ref] = world.modules[ref].without(op.name)
+    world.fire(PROPERTY, name != op.name)
+    world.modules[ref] = module.without(name)

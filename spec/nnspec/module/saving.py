@@ -94,8 +94,16 @@ CALLS_OVERRIDES = clause(
     "A module that overrides `state_dict` has it called once for each of its paths.",
     Aspect.RESULT,
 )
+OVERRIDE_ARGUMENTS = clause(
+    "state.override-arguments",
+    Source.PYTORCH,
+    "Overrides of `state_dict` and `_save_to_state_dict` are given their module's prefix, the "
+    "caller's `keep_vars`, and the destination with the keys so far.",
+    Aspect.RESULT,
+)
 
 EXTRA_KEY = "_extra_state"
+SAVING_METHODS = ("state_dict", "_save_to_state_dict")
 
 
 def saved_slots(module: Module) -> list[tuple[str, Ref]]:
@@ -142,6 +150,14 @@ def state_dict(world: World, op: StateDict) -> object:
         if module.cls.overrides:
             world.fire(CALLS_OVERRIDES)
             world.log.append(("state_dict", world.give(owner)))
+        if module.cls.records:
+            world.fire(OVERRIDE_ARGUMENTS)
+            given = (
+                prefix,
+                bool(op.keep_vars),
+                tuple(sorted({*world.checkpoints[ref].entries, *entries})),
+            )
+            world.log += [(method, world.give(owner), *given) for method in SAVING_METHODS]
         for name, slot in saved_slots(module):
             world.fire(LISTS_PLACEHOLDERS, world.tensors[slot].placeholder)
             if not is_omitted(world, slot):

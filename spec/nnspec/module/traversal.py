@@ -1,6 +1,7 @@
 """Listing a tree's members, and finding one by its dotted path."""
 
 from nnspec.clauses import Aspect, Source, clause
+from nnspec.fixtures import DEFINED
 from nnspec.machine.heap import Home, Ref
 from nnspec.machine.operations import Lookup, Walk
 from nnspec.machine.world import World, require, rule
@@ -154,6 +155,7 @@ def lookup(world: World, op: Lookup) -> object:
 
     *children, last = op.path.split(".")
     require(all(map(is_ordinary, children)) and (not last or is_ordinary(last)), "an awkward name")
+    require(not set(DEFINED) & {*children, last}, "a property or a class attribute")
     for name in children:
         child = dict(world.modules[ref].filled(Home.MODULES)).get(name)
         if child is None:

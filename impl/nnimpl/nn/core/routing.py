@@ -57,6 +57,8 @@ class Routed:
             evict(self, name)
             object.__setattr__(self, name, value)
             return
+        if name not in home and getattr(getattr(type(self), name, None), "fset", None):
+            return object.__setattr__(self, name, value)
         if name not in home:
             _check_new_name(self, home, name)
             evict(self, name)

@@ -193,6 +193,20 @@ class Sequential(_ChildList):
         return input
 
 
+def _as_parameter(item: object) -> Parameter:
+    if not isinstance(item, Tensor):
+        raise TypeError(f"expected a Parameter or a Tensor, not {type(item).__name__}")
+    return item if isinstance(item, Parameter) else Parameter(item)
+
+
+def _listed(parameters: Registry) -> str:
+    return "\n".join(
+        f"({name}): Parameter({item.dtype}, shape={tuple(item.shape)})"
+        for name, item in parameters.items()
+        if item is not None
+    )
+
+
 class ParameterList(_SlotList[Parameter]):
     """A list of parameters. A plain tensor is wrapped in a Parameter on the same storage."""
 
@@ -204,68 +218,105 @@ class ParameterList(_SlotList[Parameter]):
         return self._own_parameters
 
     def _checked(self, item: object) -> Parameter:
-        if not isinstance(item, Tensor):
-            raise TypeError(f"expected a Parameter or a Tensor, not {type(item).__name__}")
-        return item if isinstance(item, Parameter) else Parameter(item)
+        return _as_parameter(item)
 
     def _register(self, name: str, item: Parameter) -> None:
         self.register_parameter(name, item)
 
     def extra_repr(self) -> str:
-        return "\n".join(
-            f"({position}): Parameter({item.dtype}, shape={tuple(item.shape)})"
-            for position, item in enumerate(self)
-        )
+        return _listed(self._own_parameters)
 
 
-class ModuleDict(Module, MutableMapping[str, Module]):
-    """A dict of children, in the order of insertion."""
+class _SlotDict(Module, MutableMapping[str, Item]):
+    """A dict whose items are the slots of one registry, in the order of insertion."""
 
     # A module is equal only to itself, whatever it holds.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(self, modules: Any = None) -> None:
-        super().__init__()
-        self.update(() if modules is None else modules)
+    @abstractmethod
+    def _registry(self) -> Registry: ...
 
-    def __getitem__(self, key: str) -> Module:
-        return _as_module(self._own_modules[key])
-
-    def __setitem__(self, key: str, module: Module) -> None:
-        self.add_module(key, module)
+    def __getitem__(self, key: str) -> Item:
+        return cast(Item, self._registry()[key])
 
     def __delitem__(self, key: str) -> None:
-        if key not in self._own_modules:
+        if key not in self._registry():
             raise KeyError(key)
         evict(self, key)
 
     def __len__(self) -> int:
-        return len(self._own_modules)
+        return len(self._registry())
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._own_modules)
+        return iter(self._registry())
 
     def __reversed__(self) -> Iterator[str]:
-        return reversed(self._own_modules)
+        return reversed(self._registry())
 
-    def popitem(self) -> tuple[str, Module]:
+    def popitem(self) -> tuple[str, Item]:
         if not self:
-            raise KeyError("popitem(): the ModuleDict is empty")
+            raise KeyError(f"popitem(): the {type(self).__name__} is empty")
         key = next(reversed(self))
         return key, self.pop(key)
 
-    def update(self, modules: Any = (), /, **named: Module) -> None:
+    def update(self, items: Any = (), /, **named: Item) -> None:
         """As `dict.update`. If one entry is refused, none is added."""
-        entries: Mapping[str, Module] = dict(modules, **named)
-        added = [key for key in entries if key not in self._own_modules]
-        replaced = {key: self[key] for key in entries if key in self._own_modules}
+        entries: Mapping[str, Item] = dict(items, **named)
+        added = [key for key in entries if key not in self._registry()]
+        replaced = {key: self[key] for key in entries if key in self._registry()}
         try:
-            for key, module in entries.items():
-                self[key] = module
+            for key, item in entries.items():
+                self[key] = item
         except (KeyError, TypeError):
             for key in added:
                 self.pop(key, None)
-            for key, module in replaced.items():
-                self[key] = module
+            for key, item in replaced.items():
+                self[key] = item
             raise
+
+
+class ModuleDict(_SlotDict[Module]):
+    """A dict of children."""
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def _registry(self) -> Registry:
+        return self._own_modules
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+
+class ParameterDict(_SlotDict[Parameter]):
+    """A dict of parameters. A plain tensor is wrapped in a Parameter on the same storage."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def _registry(self) -> Registry:
+        return self._own_parameters
+
+    def __setitem__(self, key: str, value: Tensor | None) -> None:
+        self.register_parameter(key, None if value is None else _as_parameter(value))
+
+    def setdefault(self, key: str, default: Tensor | None = None) -> Parameter:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def copy(self) -> Self:
+        return type(self)(self)
+
+    def __or__(self, other: Mapping[str, Tensor]) -> Self:
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: Mapping[str, Tensor]) -> Self:
+        self.update(other)
+        return self
+
+    def extra_repr(self) -> str:
+        return _listed(self._own_parameters)

@@ -19,6 +19,7 @@ def _add_hook(b: Builder, module: str, *kinds: str) -> None:
     kind = b.pick(*offered)
     options, actions = HOOKS[kind]
     action: Any = b.pick(*(a for a in actions if a != "garble")) if b.chance(0.75) else "log"
+    action = action if b.backend.can(ops.AddHook(module, "h0", kind, action)) else "log"
     given: Any = {option: b.pick(None, True, True, False) for option in options}
     # A hook may remove an earlier one, itself, or the one that comes next.
     removable = (*b.state.hook_owners, b.peek("h"), b.peek("h", 1), b.peek("h", 1))
@@ -104,7 +105,7 @@ def _load_weight(b: Builder, layer: str) -> None:
 
 
 def use_lazy(b: Builder) -> None:
-    lazy = [m for m in b.handles(b.state.modules) if b.state.modules[b.ref(m)].kind == "LazyLinear"]
+    lazy = b.of_kind("LazyLinear")
     if not lazy:
         add_layer(b)
     elif b.chance(0.4):

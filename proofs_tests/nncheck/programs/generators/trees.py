@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from nncheck.programs.building import MOST_MODULES, Builder
 from nncheck.programs.format import field_types
-from nnspec.fixtures import METHOD_NAMES
+from nnspec.fixtures import ALIAS, DEFINED, METHOD_NAMES
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Home
 from nnspec.machine.world import World
@@ -118,6 +118,24 @@ def read_or_delete(b: Builder) -> None:
         b.make("x", lambda into: ops.GetAttr(module, name, into))
     else:
         b.do(ops.RerunInit(module))
+
+
+def use_class(b: Builder) -> None:
+    """Properties and class attributes."""
+    if not b.of_kind("Described"):
+        parent = b.module()
+        b.do(ops.SetAttr(parent, b.name(), b.make("m", lambda i: ops.NewModule(i, "Described"))))
+    for module in b.of_kind("Described")[-1:] * 3:
+        name = b.pick(ALIAS, ALIAS, *DEFINED)
+        match b.pick("set", "set", "get", "get", "delete", "register"):
+            case "set":
+                b.do(ops.SetAttr(module, name, _any_value(b, module)))
+            case "get":
+                b.do(ops.GetAttr(module, name))
+            case "delete":
+                b.do(ops.DelAttr(module, name))
+            case "register":
+                b.do(ops.Register(module, any_of(b, ops.Register, "method"), name, None))
 
 
 def share_a_child(b: Builder) -> None:
