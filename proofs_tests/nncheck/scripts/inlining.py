@@ -167,6 +167,12 @@ class Inliner(ast.NodeTransformer):
         match node:
             case ast.Compare(ast.Constant(value=handle), [ast.In()], [ast.Name(id="handles")]):
                 return ast.Constant(handle in self.handles)
+            case ast.Compare(
+                ast.Constant(value=left),
+                [ast.Is() | ast.IsNot() as how],
+                [ast.Constant(value=None)],
+            ):
+                return ast.Constant((left is None) == isinstance(how, ast.Is))
         if not all(isinstance(part, _CONSTANT + _OPERATORS) for part in ast.walk(node)):
             return node
         value = eval(compile(ast.fix_missing_locations(ast.Expression(node)), "", "eval"), {})
