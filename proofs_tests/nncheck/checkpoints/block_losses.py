@@ -72,6 +72,8 @@ def measure_blocks(stored: Stored, target: BlockTarget) -> Loss:
     if coordinate_of(stored.scalar) is not stored.scalar:
         shape = (*shape[:-1], 2 * shape[-1])
     block = target.block[-len(shape) :] if isinstance(target.block, tuple) else target.block
+    if block == "channel" and len(shape) == 1:  # A scale for each value would show no error.
+        block = "tensor"
     options: dict[str, Any] = {"scale_rule": target.scale_rule, "block": block}
     # A scale for the whole tensor depends only on its largest magnitude, so that is found first.
     if target.has_tensor_scale:

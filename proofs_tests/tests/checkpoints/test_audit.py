@@ -1,6 +1,8 @@
 import json
 import math
 import re
+import shutil
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 
@@ -225,3 +227,19 @@ def test_a_report_replaces_no_checkpoint_and_no_other_report(line, cause, nnspec
     ran = nnspec(line)
     assert ran.status == 2 and cause in ran.err
     assert nnimpl.load("a.safetensors")["w"].item() == 1
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("targets", ["e4m3", "e2m1 mxfp4 nvfp4:no-tensor-scale mxfp8 bf16"])
+def test_the_page_fits_a_window_of_1280_pixels(targets, nnspec, write):
+    write("in", {"model." * 30 + "w" * 90: [1e-9, 1e9, NAN, INF], "b": np.full(10**6, 1e-3, "f4")})
+    nnspec(f"audit in --html page.html --to {' --to '.join(targets.split())}")
+    # The page runs no script, so one around it measures it.
+    Path("frame.html").write_text(
+        '<iframe src="page.html" width="1280" onload="const page = contentDocument.documentElement;'
+        'document.title = page.scrollWidth - page.clientWidth"></iframe>'
+    )
+    flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--dump-dom"]
+    browser = shutil.which("chromium") or "google-chrome"
+    line = [browser, *flags, f"--user-data-dir={Path.cwd()}", Path.cwd() / "frame.html"]
+    assert b"<title>0</title>" in subprocess.run(line, capture_output=True, check=True).stdout

@@ -61,7 +61,8 @@ def test_streaming_gives_what_the_whole_tensor_would(shape, target, options, mon
     monkeypatch.setattr(block_losses, "_STEP", 128)
     monkeypatch.setattr(checkpoint, "BLOCK", 100)
     values = weights(*shape)
-    options = {"block": 6} if len(shape) == 1 and "4x6" in target else options
+    if len(shape) == 1:
+        options = {"scaled_e4m3:4x6": {"block": 6}, "scaled_int8:channel": {}}.get(target, options)
     after = nnimpl.dequantize(nnimpl.quantize(values, target.partition(":")[0], **options))
     loss = loss_of(values, target)
     assert (loss.inexact, loss.to_zero) == ((after != values).sum(), (after == 0).sum())
