@@ -12,12 +12,13 @@ from nnspec.machine.operations import (
     ReadJson,
     ReadStream,
     ReadTag,
+    ReadTlstate,
     Scalar,
     Tag,
 )
 from nnspec.machine.outcomes import ANY_REFUSAL, Refusal, Unspecified
 from nnspec.machine.world import World, require, rule
-from nnspec.numbers import container, encodings
+from nnspec.numbers import container, encodings, tlstate
 from nnspec.numbers.casts import Rounding, cast_words
 from nnspec.numbers.formats import ComplexFormat, FloatFormat, Format, parse_format
 from nnspec.tensors import TENSOR_DTYPES, fits, require_words
@@ -119,11 +120,19 @@ def read_json(world: World, op: ReadJson) -> object:
     return _tensors(world, reading)
 
 
-@rule
-def read_stream(world: World, op: ReadStream) -> object:
+def _data(op: ReadStream | ReadTlstate) -> bytes:
     require(all(0 <= size < 2**16 for shape in op.shapes for size in shape), "a bad size")
     try:
-        data = bytes.fromhex(op.hex)
+        return bytes.fromhex(op.hex)
     except ValueError:
         raise Unspecified("the text is not hex") from None
-    return _tensors(world, container.read_stream(data, op.shapes))
+
+
+@rule
+def read_stream(world: World, op: ReadStream) -> object:
+    return _tensors(world, container.read_stream(_data(op), op.shapes))
+
+
+@rule
+def read_tlstate(world: World, op: ReadTlstate) -> object:
+    return _tensors(world, tlstate.read(_data(op), scalar_type(op.scalar), op.shapes))

@@ -288,6 +288,11 @@ class Calls:
         read = call("read_json", op.json.encode(), self.encoding(op.scalar), list(op.shapes))
         return call("tensors_read", read, op.scalar.complex)
 
+    def _read_tlstate(self, op: ops.ReadTlstate) -> Call:
+        data, encoding = bytes.fromhex(op.hex), self.encoding(op.scalar)
+        read = call("read_tlstate", data, encoding, list(op.shapes))
+        return call("tensors_read", read, op.scalar.complex)
+
     def _read_stream(self, op: ops.ReadStream) -> Call:
         return call(
             "tensors_read", call("read_stream", bytes.fromhex(op.hex), list(op.shapes)), False

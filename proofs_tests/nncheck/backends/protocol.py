@@ -44,7 +44,7 @@ def with_words(op: ops.Op, result: Any, convert: Callable[[Any], Any]) -> Any:
     match op:
         case ops.Cast() | ops.Encode() | ops.Decode() | ops.CheckedWord():
             return each(result)
-        case ops.ReadJson() | ops.ReadStream():
+        case ops.ReadJson() | ops.ReadStream() | ops.ReadTlstate():
             return [[list(shape), each(words)] for shape, words in result]
     return result
 

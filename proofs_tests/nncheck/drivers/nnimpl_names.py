@@ -110,6 +110,11 @@ def read_stream(data: bytes, shapes: list[Any]) -> Any:
     return fw.files.read_torchlean_stream(data, shapes)
 
 
+@requires("files.read_torchlean_state")
+def read_tlstate(data: bytes, encoding: Any, shapes: list[Any]) -> Any:
+    return fw.files.read_torchlean_state(data, encoding.tag, shapes)
+
+
 def tensors_read(tensors: Any, is_complex: bool) -> Any:
     rows = (-1, 2) if is_complex else (-1,)
     return [(list(shape), words.reshape(rows).tolist()) for shape, words in tensors]

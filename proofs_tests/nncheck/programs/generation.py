@@ -67,7 +67,12 @@ THEMES: dict[str, tuple[Generator, ...]] = {
     "copy": (checkpoints.copy,),
     "init": (init.initialise, init.initialise, init.fill_at_an_edge),
     "cast": (scalars.cast,),
-    "encoding container": (scalars.encode_or_decode, scalars.read_json, scalars.read_stream),
+    "encoding container": (
+        scalars.encode_or_decode,
+        scalars.read_json,
+        scalars.read_stream,
+        scalars.read_tlstate,
+    ),
 }
 # What puts a program's first module in each of `situations.STATES`.
 SET_UP: dict[str, Generator] = {

@@ -15,13 +15,8 @@ from nnimpl.files import (
     write_checkpoint,
 )
 from nnimpl.files.checkpoint import BLOCK
-from nnspec.clauses import REGISTRY
 from nnspec.numbers import encodings, tlstate
 from nnspec.numbers.container import Stored
-
-# No operation reaches these clauses yet, so checks in this process must not look for them.
-for name in [name for name in REGISTRY if name.startswith("container.tlstate")]:
-    del REGISTRY[name]
 
 NATIVE32 = "torchlean_state_float32_bits_v1"
 FLOAT4, FLOAT6, TF32, ODD = (

@@ -627,3 +627,9 @@ class ReadJson(Op):
 class ReadStream(Op):
     shapes: tuple[Shape, ...]
     hex: str
+
+
+class ReadTlstate(Op):
+    scalar: Scalar
+    shapes: tuple[Shape, ...]
+    hex: str

@@ -9,7 +9,7 @@ from typing import Any
 from nncheck.numbers.boundaries import boundary_words, one_for_each_exponent
 from nncheck.programs.building import Builder
 from nnspec.machine import operations as ops
-from nnspec.numbers import container, encodings
+from nnspec.numbers import container, encodings, tlstate
 from nnspec.numbers.casts import Rounding
 from nnspec.numbers.formats import (
     FLOAT32,
@@ -161,6 +161,37 @@ def read_stream(b: Builder) -> None:
         case "flip":
             data[at] ^= 1
     b.do(ops.ReadStream(_expected(b, shapes), data.hex()))
+
+
+def read_tlstate(b: Builder) -> None:
+    damage = b.pick("cut", "extend", "header", "flip", "wide", "nan", "type", *["none"] * 3)
+    scalar, shapes = _scalar(b), (*_shapes(b), (b.pick(1, 3),))
+    if damage == "wide":  # These leave bits of their last byte unused.
+        scalar = ops.Scalar(b.pick("float6_e2m3fn", "tf32"), complex=b.chance(0.5))
+    elif damage == "nan":
+        scalar = ops.Scalar(b.pick("float64", "float32"), native=True, complex=b.chance(0.5))
+    tensors = []
+    for shape in shapes:
+        words = b.words(scalar.format, scalar.format, prod(shape) << scalar.complex)
+        pairs = tuple(zip(words[::2], words[1::2], strict=False))
+        tensors.append(container.Stored(shape, pairs if scalar.complex else words))
+    data = bytearray(tlstate.write(tuple(tensors), scalar_type(scalar))[0])
+    match damage:
+        case "cut":
+            del data[b.pick(-1, b.dice.randrange(len(data))) :]
+        case "extend":
+            data += bytes(b.pick(1, 8))
+        case "header":
+            data[b.pick(0, 6, 7, 14)] ^= 2
+        case "flip":
+            data[b.dice.randrange(len(data))] ^= 1
+        case "wide":
+            data[-1] |= 0x80
+        case "nan":
+            data[-2:] = b"\xff\x7f"
+        case "type":
+            scalar = _scalar(b)
+    b.do(ops.ReadTlstate(scalar, _expected(b, shapes), data.hex()))
 
 
 def boundary_casts(device: str, seed: int, part: int = 0, parts: int = 1) -> list[ops.Cast]:

@@ -12,9 +12,13 @@ from nnspec.machine.operations import (
     ReadJson,
     ReadStream,
     ReadTag,
+    ReadTlstate,
     Scalar,
     Tag,
 )
+from nnspec.numbers import encodings
+from nnspec.numbers.container import u64s
+from nnspec.scalars import scalar_type
 
 NATIVE, HALF = Scalar("float32", native=True), Scalar("float16")
 PAIR = Scalar("float64", native=True, complex=True)
@@ -37,6 +41,14 @@ def document(*state: Any, tag: str = "torchlean_state_float32_bits_v1") -> Progr
 
 def stream(data: bytes) -> Program:
     return (ReadStream(((1,),), data.hex()),)
+
+
+def tlstate(word: str, version: int = 1, pair: bool = False) -> Program:
+    """One tf32 value, which takes three bytes; or a pair of float4, which takes one."""
+    scalar = Scalar("float4_e2m1fn", complex=True) if pair else Scalar("tf32")
+    tag = encodings.tag(scalar_type(scalar))[0]
+    data = b"TLSTATE" + u64s(version, len(tag)) + tag.encode() + u64s(1, 1, 1, 1)
+    return (ReadTlstate(scalar, ((1,),), data.hex() + word),)
 
 
 SOUND = {"shape": [1, 2], "values": [ONE, 1]}
@@ -100,4 +112,10 @@ WITNESSES: dict[str, Program] = {
     "container.stream-header": stream(STREAM.replace(b"B\x01", b"B\x02")),
     "container.stream-truncated": stream(STREAM[:-1]),
     "container.stream-trailing": stream(STREAM + b"\0"),
+    "container.tlstate": tlstate("01fc03"),
+    "container.tlstate-complex-word": tlstate("a3", pair=True),
+    "container.tlstate-header": tlstate("01fc03", version=2),
+    "container.tlstate-wide-word": tlstate("01fc0b"),
+    "container.tlstate-truncated": tlstate("01fc"),
+    "container.tlstate-trailing": tlstate("01fc0300"),
 }
