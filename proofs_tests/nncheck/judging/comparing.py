@@ -136,10 +136,8 @@ class Comparer:
             self.ids[ref], self.refs[id] = id, ref
             return
         if kind == "tensor" and id not in self.replaced:
-            for fact in (
-                "dtype",
-                "device",
-            ):  # a wrong cast also replaces a buffer, and is the better clue
+            # A wrong cast also replaces a buffer, and is the better clue.
+            for fact in ("dtype", "device")[: 1 + ("device" in self.objects[id])]:
                 _fact(
                     Aspect.TYPE,
                     fact,
