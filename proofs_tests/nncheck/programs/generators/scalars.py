@@ -126,13 +126,16 @@ def _expected(b: Builder, shapes: tuple[ops.Shape, ...]) -> tuple[ops.Shape, ...
 
 def read_json(b: Builder) -> None:
     scalar, shapes = _scalar(b), _shapes(b)
+    form = b.pick("count", "entry", "document", "earlier", *["sound"] * 6)
+    if form == "earlier" and b.chance(0.7):  # Under any other type it is only refused.
+        scalar = ops.Scalar("float64", native=True)
     state: list[Any] = [
         {"values": [_payload(b, scalar, 0.03) for _ in range(prod(shape))], "shape": list(shape)}
         for shape in shapes
     ]
     tag = encodings.tag(scalar_type(scalar if b.chance(0.9) else _scalar(b)))[0]
     document: Any = {"state": state, "note": 1, "format": tag}
-    match b.pick("count", "entry", "document", "earlier", *["sound"] * 6):
+    match form:
         case "count" if state:
             state[-1]["values"] = b.pick(
                 state[-1]["values"][1:], [*state[-1]["values"], _payload(b, scalar, 0)]
