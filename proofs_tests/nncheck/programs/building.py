@@ -7,10 +7,12 @@ the backend lacks it. So any sequence of choices gives a valid program.
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import chain
 from random import Random
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from nncheck.numbers.boundaries import boundary_words
+from nncheck.programs.alternatives import alternatives
 from nncheck.programs.situations import Tags, tags
 from nncheck.programs.tracing import Trace, advance
 from nnspec.clauses import Clause
@@ -81,18 +83,27 @@ class Builder:
     def do(self, op: ops.Op) -> bool:
         """Whether the operation was added, and returns."""
         op = self.backend.fitted(op)
-        if not self.backend.can(op) and not self.backend.can(op := self._with_fewer_options(op)):
-            return False
+        op = op if self.backend.can(op) else self._with_fewer_options(op)
+        for form in chain([op], alternatives(self.state, op)):
+            if (step := self._step_of(form)) is None:
+                if form is op:
+                    break
+            elif not self._is_avoided(form, step):
+                self.ops.append(form)
+                self.steps.append(step)
+                self.state = step.state
+                return not step.outcomes[0].raises
+        return False
+
+    def _step_of(self, op: ops.Op) -> Step | None:
+        """Unless the backend lacks the operation, or the spec does not cover it."""
+        if not self.backend.can(op):
+            return None
         try:
             step = advance(self.profile, self.steps, op)
         except Unspecified:
-            return False
-        if self.backend.lacks_in(self.steps, op, step) or self._is_avoided(op, step):
-            return False
-        self.ops.append(op)
-        self.steps.append(step)
-        self.state = step.state
-        return not step.outcomes[0].raises
+            return None
+        return None if self.backend.lacks_in(self.steps, op, step) else step
 
     def _with_fewer_options(self, op: ops.Op) -> ops.Op:
         """Without the flags that the backend lacks, so that it still gets the operation."""
