@@ -1,6 +1,7 @@
 """nnimpl on the CPU."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,3 +26,23 @@ def to_bits(t: Any) -> Any:
 
 def unsaved_buffers(module: Any) -> set[str]:
     return set(module._non_persistent)
+
+
+# For check-model
+
+
+def is_dense(t: Any) -> bool:
+    return True
+
+
+def dense_copy(t: Any) -> Any:
+    return t.detach().clone()
+
+
+def save_and_load(state: Any, path: Path) -> Any:
+    nnimpl.save(state, path)
+    return nnimpl.load(path)
+
+
+def without_storage() -> Any:
+    return nnimpl.nn.storage_free()

@@ -1,5 +1,8 @@
 """PyTorch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,3 +27,40 @@ def built_on_meta(make: Any, **options: Any) -> Any:
 
 def is_storage_free(t: Any) -> Any:
     return t.is_meta
+
+
+def is_placeholder(t: Any) -> Any:
+    return torch.nn.parameter.is_lazy(t)
+
+
+# For check-model, which meets every kind of tensor
+
+
+def is_dense(t: Any) -> Any:
+    return t.layout == torch.strided
+
+
+def dense_copy(t: Any) -> Any:
+    """What `to_bits` can read, from a sparse, quantized, conjugate or negated tensor too."""
+    plain = t.int_repr() if t.is_quantized else t.detach().to_dense()
+    return plain.resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+
+
+def save_and_load(state: Any, path: Path) -> Any:
+    torch.save(state, path)
+    return torch.load(path, weights_only=True)
+
+
+def without_storage() -> Any:
+    return torch.device("meta")
+
+
+@contextmanager
+def marking_new_memory() -> Iterator[None]:
+    """In its deterministic mode, PyTorch fills empty tensors with NaN or the largest integer."""
+    mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("warn")
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)

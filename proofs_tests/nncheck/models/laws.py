@@ -16,9 +16,10 @@ import nnimpl
 from nncheck.checkpoints.losses import follows_casts
 from nncheck.checkpoints.roundings import mismatches
 from nncheck.errors import CannotRun
-from nncheck.models.findings import Finding
-from nncheck.models.frameworks import Framework
-from nncheck.models.trees import Slot, filled_slots, slots, ties
+from nncheck.models.report import Finding
+from nncheck.models.slots import Slot, filled_slots, slots, ties
+from nncheck.models.tensors import address_of, values_of
+from nncheck.runner.loading import Driver
 from nnimpl.files.checkpoint import Array
 from nnimpl.numbers.dtypes import as_dtype
 
@@ -30,7 +31,7 @@ _Plain = str | bytes | int | float | complex
 
 @dataclass(frozen=True)
 class Subject:
-    framework: Framework
+    driver: Driver
     build: Callable[[], Any]
     constants: frozenset[str]
     run: Callable[[Any], object] | None = None
@@ -45,20 +46,20 @@ class Subject:
     def trained(self) -> Any:
         """An instance with the same values every time, and not those of a fresh one."""
         model, random = self.used(), np.random.default_rng(0)
-        found = filled_slots(self.framework, model)
+        found = filled_slots(self.driver, model)
         tied = ties(found)
         for path, slot in found.items():
             if path not in tied and path not in self.constants:
-                values = _other_values(self.framework.values(slot.tensor), random)
+                values = _other_values(values_of(self.driver, slot.tensor), random)
                 # A slot that takes no copy, such as a sparse one, keeps the values that it has.
                 with suppress(RuntimeError, TypeError):
-                    slot.tensor.copy_(self.framework.package.from_numpy(values))
+                    slot.tensor.copy_(self.driver.package.from_numpy(values))
         return model
 
     def findings(self, check: str) -> list[Finding]:
         found = []
         try:
-            with self.framework.package.no_grad():
+            with self.driver.package.no_grad():
                 for path, problem in LAWS[check](self):
                     found.append(Finding(check, path, problem))
         except CannotRun:
@@ -88,14 +89,12 @@ def difference(expected: Array, found: Array) -> str:
     return f"differs in {wrong.sum():,} of {found.size:,} values" if wrong.any() else ""
 
 
-def _compare(
-    framework: Framework, expected: Mapping[str, Array], model: Any, after: str
-) -> Problems:
-    found = filled_slots(framework, model)
+def _compare(driver: Driver, expected: Mapping[str, Array], model: Any, after: str) -> Problems:
+    found = filled_slots(driver, model)
     for path, values in expected.items():
         if path not in found:
             yield path, f"is gone after {after}"
-        elif how := difference(values, framework.values(found[path].tensor)):
+        elif how := difference(values, values_of(driver, found[path].tensor)):
             yield path, f"{how} after {after}"
 
 
@@ -105,23 +104,23 @@ def _keeps_ties(before: dict[str, Slot], now: dict[str, Slot], after: str) -> Pr
             yield path, f"is no longer the same object as {home} after {after}"
 
 
-def _snapshot(framework: Framework, model: Any, saved_only: bool) -> dict[str, Array]:
+def _snapshot(driver: Driver, model: Any, saved_only: bool) -> dict[str, Array]:
     return {
-        path: framework.values(slot.tensor)
-        for path, slot in filled_slots(framework, model).items()
+        path: values_of(driver, slot.tensor)
+        for path, slot in filled_slots(driver, model).items()
         if slot.is_saved or not saved_only
     }
 
 
 def _load(subject: Subject, source: Any, target: Any, assign: bool, file: bool) -> Problems:
     """Strict in effect, but each wrong key is named, and slots without values are let off."""
-    framework, state = subject.framework, source.state_dict()
-    empty = slots(framework, source).keys() - filled_slots(framework, source).keys()
+    driver, state = subject.driver, source.state_dict()
+    empty = slots(driver, source).keys() - filled_slots(driver, source).keys()
     for key in empty:
         state.pop(key, None)
     if file:
         with tempfile.TemporaryDirectory() as folder:
-            state = framework.through_file(state, Path(folder, "state"))
+            state = driver.functions["save_and_load"](state, Path(folder, "state"))
     # Many overrides of load_state_dict predate `assign`.
     result = target.load_state_dict(state, strict=False, **({"assign": True} if assign else {}))
     for key in getattr(result, "missing_keys", ()):
@@ -132,35 +131,35 @@ def _load(subject: Subject, source: Any, target: Any, assign: bool, file: bool) 
 
 
 def round_trip(subject: Subject, assign: bool = False, file: bool = False) -> Problems:
-    framework, source, target = subject.framework, subject.trained(), subject.build()
+    driver, source, target = subject.driver, subject.trained(), subject.build()
     after = "a load with assign=True" if assign else "a load into a fresh instance"
-    expected, before = _snapshot(framework, source, saved_only=True), slots(framework, target)
+    expected, before = _snapshot(driver, source, saved_only=True), slots(driver, target)
     keys = dict(_load(subject, source, target, assign, file))
     yield from keys.items()
     expected = {path: values for path, values in expected.items() if path not in keys}
-    yield from _compare(framework, expected, target, after)
-    yield from _keeps_ties(before, slots(framework, target), after)
+    yield from _compare(driver, expected, target, after)
+    yield from _keeps_ties(before, slots(driver, target), after)
     saved, reloaded = source.state_dict(), target.state_dict()
     for key in saved:
         extra = key.endswith("_extra_state") and key in reloaded and key not in keys
-        if extra and (how := _first_difference(framework, saved[key], reloaded[key])):
+        if extra and (how := _first_difference(driver, saved[key], reloaded[key])):
             yield key, f"{how} after {after}"
 
 
 def casts(subject: Subject) -> Problems:
-    framework, model = subject.framework, subject.trained()
-    devices = {slot.tensor.device.type for slot in slots(framework, model).values()}
+    driver, model = subject.driver, subject.trained()
+    devices = {slot.tensor.device.type for slot in slots(driver, model).values()}
     wide = "float32" if devices & _WITHOUT_FLOAT64 else "float64"
     for name in (wide, "float16", "bfloat16"):
-        before, after = slots(framework, model), f"to({name})"
+        before, after = slots(driver, model), f"to({name})"
         expected = {
             path: nnimpl.cast(values, name) if follows_casts(as_dtype(values.dtype)) else values
-            for path, values in _snapshot(framework, model, saved_only=False).items()
+            for path, values in _snapshot(driver, model, saved_only=False).items()
             if values.dtype.kind != "c"  # A real dtype is not what a complex model would ask for.
         }
-        model.to(getattr(framework.package, name))
-        now = slots(framework, model)
-        yield from _compare(framework, expected, model, after)
+        model.to(getattr(driver.package, name))
+        now = slots(driver, model)
+        yield from _compare(driver, expected, model, after)
         yield from _keeps_ties(before, now, after)
         for path, slot in before.items():
             if slot.is_parameter and path in now and now[path].tensor is not slot.tensor:
@@ -168,22 +167,22 @@ def casts(subject: Subject) -> Problems:
 
 
 def copies(subject: Subject) -> Problems:
-    framework, model = subject.framework, subject.trained()
+    driver, model = subject.driver, subject.trained()
     duplicate = copy.deepcopy(model)
-    yield from _compare(framework, _snapshot(framework, model, False), duplicate, "deepcopy")
-    yield from _keeps_ties(slots(framework, model), slots(framework, duplicate), "deepcopy")
-    for path in shared_between(framework, model, duplicate):
+    yield from _compare(driver, _snapshot(driver, model, False), duplicate, "deepcopy")
+    yield from _keeps_ties(slots(driver, model), slots(driver, duplicate), "deepcopy")
+    for path in shared_between(driver, model, duplicate):
         yield path, "is shared with the original after deepcopy"
 
 
-def shared_between(framework: Framework, first: Any, second: Any) -> list[str]:
+def shared_between(driver: Driver, first: Any, second: Any) -> list[str]:
     """The paths of `second` whose memory `first` has too."""
-    taken = {framework.address(slot.tensor) for slot in filled_slots(framework, first).values()}
+    taken = {address_of(driver, slot.tensor) for slot in filled_slots(driver, first).values()}
     taken.discard(0)
     return [
         path
-        for path, slot in filled_slots(framework, second).items()
-        if slot.tensor.numel() and framework.address(slot.tensor) in taken
+        for path, slot in filled_slots(driver, second).items()
+        if slot.tensor.numel() and address_of(driver, slot.tensor) in taken
     ]
 
 
@@ -197,9 +196,9 @@ def outputs(subject: Subject) -> Problems:
     results = []
     for model in (source, target):
         model.eval()
-        subject.framework.package.manual_seed(0)
+        subject.driver.package.manual_seed(0)
         results.append(subject.run(model))
-    if how := _first_difference(subject.framework, *results):
+    if how := _first_difference(subject.driver, *results):
         yield "", f"the output {how} after a load into a fresh instance: some state is not saved"
 
 
@@ -212,19 +211,19 @@ def _opened(value: Any) -> Any:
     return value
 
 
-def holds_values(framework: Framework, output: Any) -> bool:
+def holds_values(driver: Driver, output: Any) -> bool:
     """Whether there is anything in an output that `_first_difference` compares."""
     output = _opened(output)
     if isinstance(output, Mapping | list | tuple):
         parts = output.values() if isinstance(output, Mapping) else output
-        return any(holds_values(framework, part) for part in parts)
-    return isinstance(output, framework.package.Tensor | np.ndarray | np.generic | _Plain)
+        return any(holds_values(driver, part) for part in parts)
+    return isinstance(output, driver.package.Tensor | np.ndarray | np.generic | _Plain)
 
 
-def _first_difference(framework: Framework, expected: Any, found: Any) -> str:
-    tensor = framework.package.Tensor
+def _first_difference(driver: Driver, expected: Any, found: Any) -> str:
+    tensor = driver.package.Tensor
     if isinstance(expected, tensor) and isinstance(found, tensor):
-        return difference(framework.values(expected), framework.values(found))
+        return difference(values_of(driver, expected), values_of(driver, found))
     if type(expected) is not type(found):
         return f"is a {type(found).__name__}, not a {type(expected).__name__}"
     expected, found = _opened(expected), _opened(found)
@@ -233,7 +232,7 @@ def _first_difference(framework: Framework, expected: Any, found: Any) -> str:
     if isinstance(expected, list | tuple):
         if len(expected) != len(found):
             return f"has {len(found)} items, not {len(expected)}"
-        parts = map(partial(_first_difference, framework), expected, found)
+        parts = map(partial(_first_difference, driver), expected, found)
         return next(filter(None, parts), "")
     if isinstance(expected, np.ndarray | np.generic):
         return "" if expected.tobytes() == found.tobytes() else "differs"

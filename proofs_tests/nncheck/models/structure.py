@@ -9,9 +9,10 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from nncheck.models.findings import Finding
-from nncheck.models.frameworks import Framework
-from nncheck.models.trees import derived_tensors, filled_slots, joined, own_slots, slots, ties, walk
+from nncheck.models.report import Finding
+from nncheck.models.slots import derived_tensors, filled_slots, joined, own_slots, slots, ties, walk
+from nncheck.models.tensors import address_of
+from nncheck.runner.loading import Driver
 
 
 def cycles(model: Any) -> Iterator[Finding]:
@@ -25,11 +26,11 @@ def cycles(model: Any) -> Iterator[Finding]:
             )
 
 
-def hidden(framework: Framework, model: Any, build: Callable[[], Any]) -> Iterator[Finding]:
-    nn = framework.package.nn
-    found = _unregistered(framework, model)
+def hidden(driver: Driver, model: Any, build: Callable[[], Any]) -> Iterator[Finding]:
+    nn = driver.package.nn
+    found = _unregistered(driver, model)
     for path, value in found.items():
-        if isinstance(value, nn.Module) and not _is_a_function(framework, value):
+        if isinstance(value, nn.Module) and not _is_a_function(driver, value):
             yield Finding(
                 "hidden-layers",
                 path,
@@ -37,7 +38,7 @@ def hidden(framework: Framework, model: Any, build: Callable[[], Any]) -> Iterat
                 "to() and eval() miss it; use nn.ModuleList or nn.ModuleDict",
             )
     tensors = {path: value for path, value in found.items() if not isinstance(value, nn.Module)}
-    moved = _moved_by_overrides(framework, build, tensors) if tensors else set()
+    moved = _moved_by_overrides(driver, build, tensors) if tensors else set()
     for path, value in tensors.items():
         if isinstance(value, nn.Parameter):
             yield Finding(
@@ -55,33 +56,33 @@ def hidden(framework: Framework, model: Any, build: Callable[[], Any]) -> Iterat
             )
 
 
-def hidden_functions(framework: Framework, model: Any) -> list[str]:
+def hidden_functions(driver: Driver, model: Any) -> list[str]:
     """Hidden layers that lose nothing by it, such as a ReLU."""
     return [
         path
-        for path, value in _unregistered(framework, model).items()
-        if isinstance(value, framework.package.nn.Module) and _is_a_function(framework, value)
+        for path, value in _unregistered(driver, model).items()
+        if isinstance(value, driver.package.nn.Module) and _is_a_function(driver, value)
     ]
 
 
-def _is_a_function(framework: Framework, layer: Any) -> bool:
+def _is_a_function(driver: Driver, layer: Any) -> bool:
     """It holds no tensor, and no code of its classes asks whether it is training."""
-    base = framework.package.nn.Module
+    base = driver.package.nn.Module
     kinds = {kind for _, module, _ in walk(layer) for kind in type(module).__mro__}
     methods = [method for kind in kinds - {*base.__mro__} for method in vars(kind).values()]
     functions = [inspect.unwrap(method) for method in methods if inspect.isfunction(method)]
     code = [function.__code__ for function in functions if inspect.isfunction(function)]
     asks = any("training" in body.co_names or "training" in body.co_consts for body in code)
-    return not (asks or slots(framework, layer) or _unregistered(framework, layer))
+    return not (asks or slots(driver, layer) or _unregistered(driver, layer))
 
 
-def shared_storage(framework: Framework, model: Any) -> Iterator[Finding]:
-    found = filled_slots(framework, model)
+def shared_storage(driver: Driver, model: Any) -> Iterator[Finding]:
+    found = filled_slots(driver, model)
     tied = ties(found)
     first: dict[object, str] = {}
     for path, slot in found.items():
         tensor = slot.tensor
-        if path not in tied and tensor.numel() and (address := framework.address(tensor)):
+        if path not in tied and tensor.numel() and (address := address_of(driver, tensor)):
             home = first.setdefault((address, tensor.numel(), str(tensor.device)), path)
             if home != path:
                 yield Finding(
@@ -93,30 +94,30 @@ def shared_storage(framework: Framework, model: Any) -> Iterator[Finding]:
 
 
 def _moved_by_overrides(
-    framework: Framework, build: Callable[[], Any], tensors: dict[str, Any]
+    driver: Driver, build: Callable[[], Any], tensors: dict[str, Any]
 ) -> set[str]:
     """A model may carry a cache along itself, which makes that as good as an unsaved buffer."""
     moved: set[str] = set()
-    for dtype in (framework.package.float64, framework.package.float16):
+    for dtype in (driver.package.float64, driver.package.float16):
         model = build()
         with suppress(Exception):  # The check of casts reports it.
             model.to(dtype)
-        for path, value in _unregistered(framework, model).items():
+        for path, value in _unregistered(driver, model).items():
             if path in tensors and value.dtype == dtype != tensors[path].dtype:
                 moved.add(path)
     return moved
 
 
-def _unregistered(framework: Framework, model: Any) -> dict[str, Any]:
+def _unregistered(driver: Driver, model: Any) -> dict[str, Any]:
     """Modules and tensors that only plain attributes reach."""
-    kinds = (framework.package.nn.Module, framework.package.Tensor)
-    machinery = dir(framework.package.nn.Module())
+    kinds = (driver.package.nn.Module, driver.package.Tensor)
+    machinery = dir(driver.package.nn.Module())
     modules = [(path, module) for path, module, _ in walk(model)]
     seen = {id(module) for _, module in modules}
-    seen |= {id(slot.tensor) for slot in slots(framework, model).values()}
+    seen |= {id(slot.tensor) for slot in slots(driver, model).values()}
     pending: deque[tuple[str, Any]] = deque()
     for path, module in modules:
-        known = {*machinery, *own_slots(framework, module), *derived_tensors(framework, module)}
+        known = {*machinery, *own_slots(driver, module), *derived_tensors(driver, module)}
         attributes = _class_attributes(module, kinds) | vars(module)
         pending += [(joined(path, n), value) for n, value in attributes.items() if n not in known]
     found = {}

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nncheck.models.frameworks import Framework
+from nncheck.models.tensors import has_values
+from nncheck.runner.loading import Driver
 
 
 @dataclass(frozen=True)
@@ -30,23 +31,23 @@ def walk(model: Any) -> Iterator[tuple[str, Any, bool]]:
             pending += [(joined(path, name), child, line) for name, child in reversed(children)]
 
 
-def own_slots(framework: Framework, module: Any) -> dict[str, Slot]:
-    unsaved = framework.unsaved_buffers(module)
+def own_slots(driver: Driver, module: Any) -> dict[str, Slot]:
+    unsaved = driver.functions["unsaved_buffers"](module)
     found = {name: Slot(tensor, True, True) for name, tensor in module._parameters.items()}
     found |= {name: Slot(t, False, name not in unsaved) for name, t in module._buffers.items()}
     return {name: slot for name, slot in found.items() if slot.tensor is not None}
 
 
-def slots(framework: Framework, model: Any) -> dict[str, Slot]:
+def slots(driver: Driver, model: Any) -> dict[str, Slot]:
     return {
         joined(path, name): slot
         for path, module, _ in walk(model)
-        for name, slot in own_slots(framework, module).items()
+        for name, slot in own_slots(driver, module).items()
     }
 
 
-def filled_slots(framework: Framework, model: Any) -> dict[str, Slot]:
-    return {p: s for p, s in slots(framework, model).items() if framework.has_values(s.tensor)}
+def filled_slots(driver: Driver, model: Any) -> dict[str, Slot]:
+    return {p: s for p, s in slots(driver, model).items() if has_values(driver, s.tensor)}
 
 
 def ties(found: dict[str, Slot]) -> dict[str, str]:
@@ -56,27 +57,27 @@ def ties(found: dict[str, Slot]) -> dict[str, str]:
     return {path: home for path, home in homes.items() if path != home}
 
 
-def derived_tensors(framework: Framework, module: Any) -> dict[str, Any]:
+def derived_tensors(driver: Driver, module: Any) -> dict[str, Any]:
     """Attributes that weight_norm, spectral_norm and pruning compute anew for every call."""
     own = module._parameters
     return {
         name: value
         for name, value in vars(module).items()
-        if isinstance(value, framework.package.Tensor)
+        if isinstance(value, driver.package.Tensor)
         and name not in own
         and (f"{name}_orig" in own or (f"{name}_g" in own and f"{name}_v" in own))
     }
 
 
-def bare_twin(framework: Framework, model: Any) -> Any:
+def bare_twin(driver: Driver, model: Any) -> Any:
     """The same tensors in a tree of plain modules: the model with none of its owner's code."""
     twins: dict[int, Any] = {}
     modules = {id(module): module for _, module, _ in walk(model)}
     for identity, module in modules.items():
-        twin = twins[identity] = framework.package.nn.Module()
-        vars(twin).update(derived_tensors(framework, module))
-        for name, slot in own_slots(framework, module).items():
-            if not framework.has_values(slot.tensor):
+        twin = twins[identity] = driver.package.nn.Module()
+        vars(twin).update(derived_tensors(driver, module))
+        for name, slot in own_slots(driver, module).items():
+            if not has_values(driver, slot.tensor):
                 continue
             if slot.is_parameter:
                 twin.register_parameter(name, slot.tensor)
