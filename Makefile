@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: run test test-all installed lowest prove evidence docs sweep faults mutants large-models bench
+.PHONY: run test test-all installed lowest prove evidence docs picture mac sweep faults mutants large-models bench
 
 run: .venv/.run
 	$(BIN)/nnspec check
@@ -37,13 +37,26 @@ evidence: .venv/.run
 docs: .venv/.run
 	$(BIN)/python proofs_tests/manual/generate.py
 
+picture: .venv/.test-all
+	$(BIN)/python proofs_tests/manual/picture.py
+
+# The first run on Apple silicon. Each step fails if MLX sees no GPU.
+mac: export NNIMPL_METAL_DEVICE := gpu
+mac: .venv/.mac
+	$(BIN)/nnspec check metal
+	$(BIN)/pytest -q $(addprefix proofs_tests/tests/,metal tensors training/test_training.py)
+	$(BIN)/nnspec sweep metal --from float32 --to narrow
+	$(BIN)/python proofs_tests/benchmarks/run.py training
+
 # All 2^32 float32 inputs into each narrow format: through nnimpl, then through the shaders' text.
-sweep: .venv/.run
+sweep: .venv/.test-all
 	$(BIN)/nnspec sweep numpy --from float32 --to narrow
 	$(BIN)/python proofs_tests/tests/shaders/sweep_shaders.py
 
 faults: .venv/.test-all
 	$(BIN)/python -m faults catalogue
+	$(BIN)/python -m faults together
+	$(BIN)/python -m faults beside
 
 mutants: .venv/.test-all
 	$(BIN)/python -m faults mutants
@@ -61,6 +74,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.test .venv/.test-all: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.test .venv/.test-all .venv/.mac: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@

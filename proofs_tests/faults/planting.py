@@ -94,7 +94,8 @@ def in_child(changes: Sequence[Change], work: Callable[[], T]) -> T | Died:
     gc.freeze()  # or the child's collector would copy every page of the parent
     if not (child := os.fork()):
         try:
-            resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+            if sys.platform == "linux":  # macOS refuses this limit
+                resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
             for name in [name for name in sys.modules if name.partition(".")[0] in PACKAGES]:
                 del sys.modules[name]
             sys.meta_path.insert(0, _Importer(sources() | dict(changes)))

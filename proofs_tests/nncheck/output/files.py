@@ -43,6 +43,7 @@ _CHECKPOINTS = (
     ".ckpt",
     ".npz",
     ".tlsf32b",
+    ".tlstate",
 )
 
 

@@ -73,6 +73,8 @@ class Source:
                     one.names = [alias]
             case ast.Assign(targets=targets) if names := _stored(targets):
                 self.definitions |= dict.fromkeys(names, node)
+            case ast.AugAssign(target=ast.Name(id=name)) if name.isupper():
+                pass  # a trait, which no script reads
             case ast.If() if "__main__" in ast.unparse(node.test):
                 pass
             case _:
