@@ -21,6 +21,7 @@ from nncheck.running.jobs import Batch, Tally, WriteUp
 from nncheck.running.known import Known, KnownFile, shipped_findings
 from nncheck.running.ledger import Ledger
 from nncheck.running.results import FIRST_FINDING, Results
+from nncheck.running.unblocking import WitnessesAround
 from nncheck.selection import selected
 from nnspec.clauses import Level
 
@@ -69,6 +70,10 @@ class Campaign:
             self._replay_known()
             ids = [clause.id for clause in self.results.clauses]
             self._run_all([jobs.Witnesses(ids[part::2]) for part in range(2)])
+            if stopped := [
+                c.id for c, by in self.results.witnessed.items() if by and by.clause is not c
+            ]:
+                self._run_all([WitnessesAround(stopped, self.ledger.signatures)])
             for batches in self._rounds():
                 self._run_all(batches)
             self._require_judged()

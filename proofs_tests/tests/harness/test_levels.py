@@ -148,6 +148,17 @@ def test_a_clause_behind_a_difference_names_it_and_is_no_error(framework, quick)
     assert clauses["hook.prepend"]["reason"].startswith("blocked by: Registering a hook")
 
 
+def test_a_witness_steps_around_another_fault_to_show_its_own(framework, quick):
+    framework("""
+        assign = nn.Module.__setattr__
+        nn.Module.__setattr__ = lambda self, name, value: (
+            1 / 0 if isinstance(value, nn.Parameter) else assign(self, name, value)
+        )
+        nn.Module.zero_grad = lambda self, set_to_none=True: None
+    """)
+    assert quick("mine --only grad.zero-grad")[1]["grad.zero-grad"]["verdict"] == "fail"
+
+
 def test_a_run_tries_its_clauses_in_every_state(check):
     _, clauses = check("--only mode.eval --jobs 1")
     assert clauses["mode.eval"]["states"] == [
