@@ -1,7 +1,8 @@
-"""What a look at a model found."""
+"""What the checks of a model found, as text and as JSON."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import groupby
 
 from nncheck.output.terminal import printable
@@ -20,6 +21,55 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Rounding:
+    """How far an output moves: the relative L2 error, and the largest change of one value."""
+
+    path: str
+    error: float
+    largest: float
+
+    @property
+    def size(self) -> str:
+        if self.error == math.inf:
+            return "no finite amount"
+        return f"{percent(self.error)} (largest change {self.largest:.3g})"
+
+
+@dataclass(frozen=True)
+class Survival:
+    """`output` is its worst part, or None if the run raised. `buffers` come worst first."""
+
+    dtype: str
+    survives: bool
+    output: Rounding | None
+    buffers: list[Rounding]
+
+    def lines(self) -> Iterator[str]:
+        start = f"CAST  {self.dtype}"
+        verdict = "survives" if self.survives else "does not survive"
+        output = self.output
+        detail = f"the output{output.path} moves by {output.size}" if output else "the run raises"
+        yield f"{start}  {verdict} on this input: {detail}"
+        for buffer in self.buffers:
+            yield f"{start}  {buffer.path}: rounded alone, it moves the output by {buffer.size}"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`harmless` is what a load does without a fault, such as a cast that only rounds."""
+
+    file: str
+    entries: int
+    fits: bool
+    harmless: list[Finding]
+
+    def lines(self) -> Iterator[str]:
+        yield from _listed("LOAD", self.harmless)
+        verdict = "fits" if self.fits else "does not fit"
+        yield f"LOAD  {self.file}, with {self.entries:,} entries, {verdict} the model"
+
+
+@dataclass(frozen=True)
 class Report:
     model: str
     framework: str
@@ -28,24 +78,40 @@ class Report:
     # What a bare tree of the framework's modules, holding the same tensors, does too.
     framework_faults: list[Finding]
     notes: list[str]
+    # What goes wrong only when the model is built without storage.
+    storage_free: list[Finding] = field(default_factory=list)
+    casts: list[Survival] = field(default_factory=list)
+    checkpoint: Fit | None = None
 
     @property
     def sound(self) -> bool:
         return not self.faults
 
     def document(self) -> dict[str, object]:
-        return {"version": VERSION, "sound": self.sound, **asdict(self)}
+        # JSON has no Inf.
+        fields = asdict(
+            self, dict_factory=lambda d: {k: None if v == math.inf else v for k, v in d}
+        )
+        return {"version": VERSION, "sound": self.sound, **fields}
 
     def __str__(self) -> str:
         lines = [*_listed("FAIL", self.faults), *_listed("FRAMEWORK", self.framework_faults)]
+        lines += _listed("META", self.storage_free)
+        lines += [line for part in (*self.casts, self.checkpoint) if part for line in part.lines()]
         lines += [f"NOTE  {note}" for note in self.notes]
         verdict = "no fault" if self.sound else f"{len(self.faults)} fault(s)"
         theirs = f"; {len(self.framework_faults)} in {self.framework} itself"
+        hollow = f"; {len(self.storage_free)} only when built without storage"
         lines.append(
             f"{self.model}: {verdict} in {len(self.checks)} checks"
             + theirs * bool(self.framework_faults)
+            + hollow * bool(self.storage_free)
         )
         return "\n".join(map(printable, lines))
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:,.0f}%" if share >= 1 else f"{100 * share:.3g}%"
 
 
 def _listed(label: str, findings: list[Finding]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from nncheck.models.tensors import has_values
@@ -29,6 +30,14 @@ def walk(model: Any) -> Iterator[tuple[str, Any, bool]]:
             line = ancestors | {id(module)}
             children = [item for item in module._modules.items() if item[1] is not None]
             pending += [(joined(path, name), child, line) for name, child in reversed(children)]
+
+
+def distinct_modules(model: Any) -> dict[str, Any]:
+    """Each module under its first path."""
+    first: dict[int, tuple[str, Any]] = {}
+    for path, module, _ in walk(model):
+        first.setdefault(id(module), (path, module))
+    return dict(first.values())
 
 
 def own_slots(driver: Driver, module: Any) -> dict[str, Slot]:
@@ -69,13 +78,23 @@ def derived_tensors(driver: Driver, module: Any) -> dict[str, Any]:
     }
 
 
+def plain_attributes(driver: Driver, module: Any) -> dict[str, Any]:
+    """What a module holds beside its slots, its children and its framework's bookkeeping."""
+    known = {*machinery(driver), *own_slots(driver, module), *derived_tensors(driver, module)}
+    return {name: value for name, value in vars(module).items() if name not in known}
+
+
+@cache
+def machinery(driver: Driver) -> frozenset[str]:
+    return frozenset(dir(driver.package.nn.Module()))
+
+
 def bare_twin(driver: Driver, model: Any) -> Any:
     """The same tensors in a tree of plain modules: the model with none of its owner's code."""
     twins: dict[int, Any] = {}
     modules = {id(module): module for _, module, _ in walk(model)}
     for identity, module in modules.items():
         twin = twins[identity] = driver.package.nn.Module()
-        vars(twin).update(derived_tensors(driver, module))
         for name, slot in own_slots(driver, module).items():
             if not has_values(driver, slot.tensor):
                 continue

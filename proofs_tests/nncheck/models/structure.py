@@ -1,17 +1,25 @@
 """Faults in how a model is put together: what it holds that its framework cannot see."""
 
 import inspect
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from nncheck.models.report import Finding
-from nncheck.models.slots import derived_tensors, filled_slots, joined, own_slots, slots, ties, walk
+from nncheck.models.slots import (
+    derived_tensors,
+    filled_slots,
+    joined,
+    machinery,
+    own_slots,
+    slots,
+    ties,
+    walk,
+)
 from nncheck.models.tensors import address_of
+from nncheck.models.values import attributes_of, bound
 from nncheck.runner.loading import Driver
 
 
@@ -28,7 +36,7 @@ def cycles(model: Any) -> Iterator[Finding]:
 
 def hidden(driver: Driver, model: Any, build: Callable[[], Any]) -> Iterator[Finding]:
     nn = driver.package.nn
-    found = _unregistered(driver, model)
+    found = unregistered(driver, model)
     for path, value in found.items():
         if isinstance(value, nn.Module) and not _is_a_function(driver, value):
             yield Finding(
@@ -60,20 +68,23 @@ def hidden_functions(driver: Driver, model: Any) -> list[str]:
     """Hidden layers that lose nothing by it, such as a ReLU."""
     return [
         path
-        for path, value in _unregistered(driver, model).items()
+        for path, value in unregistered(driver, model).items()
         if isinstance(value, driver.package.nn.Module) and _is_a_function(driver, value)
     ]
 
 
 def _is_a_function(driver: Driver, layer: Any) -> bool:
-    """It holds no tensor, and no code of its classes asks whether it is training."""
-    base = driver.package.nn.Module
-    kinds = {kind for _, module, _ in walk(layer) for kind in type(module).__mro__}
-    methods = [method for kind in kinds - {*base.__mro__} for method in vars(kind).values()]
+    asks = any(depends_on_mode(driver, module) for _, module, _ in walk(layer))
+    return not (asks or slots(driver, layer) or unregistered(driver, layer))
+
+
+def depends_on_mode(driver: Driver, module: Any) -> bool:
+    """Whether any code of its classes asks if it is training."""
+    kinds = {*type(module).__mro__} - {*driver.package.nn.Module.__mro__}
+    methods = [method for kind in kinds for method in vars(kind).values()]
     functions = [inspect.unwrap(method) for method in methods if inspect.isfunction(method)]
     code = [function.__code__ for function in functions if inspect.isfunction(function)]
-    asks = any("training" in body.co_names or "training" in body.co_consts for body in code)
-    return not (asks or slots(driver, layer) or _unregistered(driver, layer))
+    return any("training" in body.co_names or "training" in body.co_consts for body in code)
 
 
 def shared_storage(driver: Driver, model: Any) -> Iterator[Finding]:
@@ -102,22 +113,21 @@ def _moved_by_overrides(
         model = build()
         with suppress(Exception):  # The check of casts reports it.
             model.to(dtype)
-        for path, value in _unregistered(driver, model).items():
+        for path, value in unregistered(driver, model).items():
             if path in tensors and value.dtype == dtype != tensors[path].dtype:
                 moved.add(path)
     return moved
 
 
-def _unregistered(driver: Driver, model: Any) -> dict[str, Any]:
+def unregistered(driver: Driver, model: Any) -> dict[str, Any]:
     """Modules and tensors that only plain attributes reach."""
     kinds = (driver.package.nn.Module, driver.package.Tensor)
-    machinery = dir(driver.package.nn.Module())
     modules = [(path, module) for path, module, _ in walk(model)]
     seen = {id(module) for _, module in modules}
     seen |= {id(slot.tensor) for slot in slots(driver, model).values()}
     pending: deque[tuple[str, Any]] = deque()
     for path, module in modules:
-        known = {*machinery, *own_slots(driver, module), *derived_tensors(driver, module)}
+        known = {*machinery(driver), *own_slots(driver, module), *derived_tensors(driver, module)}
         attributes = _class_attributes(module, kinds) | vars(module)
         pending += [(joined(path, n), value) for n, value in attributes.items() if n not in known]
     found = {}
@@ -135,7 +145,7 @@ def _unregistered(driver: Driver, model: Any) -> dict[str, Any]:
 def _class_attributes(module: Any, kinds: tuple[type, ...]) -> dict[str, Any]:
     """What a module's classes hold, which all instances share, and what is in its `__slots__`."""
     return {
-        name: _bound(value, module)
+        name: bound(value, module)
         for ancestor in reversed(type(module).__mro__)
         for name, value in vars(ancestor).items()
         if inspect.ismemberdescriptor(value) or isinstance(value, (*kinds, list, tuple, dict))
@@ -149,22 +159,7 @@ def _contents(path: str, value: object) -> list[tuple[str, Any]]:
         return [(f"{path}[{key!r}]", item) for key, item in value.items() if _may_hold(item)]
     if isinstance(value, list | tuple | set | frozenset | deque):
         return [(f"{path}[{index}]", item) for index, item in enumerate(value) if _may_hold(item)]
-    # A logger or a function leads to the whole process, none of which is the model's.
-    package = str(type(value).__module__).partition(".")[0]
-    if isinstance(value, SimpleNamespace | Mapping) or not (
-        package in sys.stdlib_module_names or isinstance(value, type)
-    ):
-        names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
-        fields = [(name, inspect.getattr_static(value, name, None)) for name in names]
-        return [(f"{path}.{name}", _bound(item, value)) for name, item in fields]
-    return []
-
-
-def _bound(item: object, owner: object) -> object:
-    """The value behind one of `__slots__`. Properties are never run."""
-    if inspect.ismemberdescriptor(item):
-        return getattr(owner, item.__name__, None)
-    return item
+    return [(f"{path}.{name}", item) for name, item in attributes_of(value)]
 
 
 def _may_hold(item: object) -> bool:

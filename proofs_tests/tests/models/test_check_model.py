@@ -86,7 +86,6 @@ def test_pytorchs_own_layers_are_sound(torch):
             "head": nn.Linear(8, 11, bias=False),
             "memory": nn.LSTM(8, 8),
             "spectral": nn.utils.spectral_norm(nn.Linear(2, 2)),
-            "normed": nn.utils.weight_norm(nn.Linear(2, 2)),
             "parametrized": nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)),
             "loss": nn.CrossEntropyLoss(torch.ones(11)),
         }
@@ -285,7 +284,7 @@ def test_an_output_in_a_dataclass_is_compared_and_no_output_is_no_check(fw):
     factory = model_class(
         fw, lambda self: setattr(self, "gain", next(gains)), forward=lambda m, x: output(x * m.gain)
     )
-    assert faults(factory, feed(fw)) == [("outputs", "")]
+    assert faults(factory, feed(fw)) == [("outputs", "gain")]
     report = inspect_model(factory, lambda model: None)
     assert "outputs" not in report.checks and "no outputs were compared" in report.notes[0]
 

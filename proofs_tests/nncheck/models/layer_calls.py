@@ -1,0 +1,95 @@
+"""What goes into and out of each layer during a run, to find where something first goes wrong.
+
+Hooks turn some fast paths off, so a verdict comes from a run without them where it can.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from nncheck.models.instances import Subject
+from nncheck.models.slots import distinct_modules
+from nncheck.models.values import Leaves, first_difference, leaves
+
+# Runs the model under a seed, and gives its output.
+Observer = Callable[[Any, int], Leaves]
+# Sets up two runs that should agree, and makes both through the observer.
+Experiment = Callable[[Observer], tuple[Leaves, Leaves]]
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Values that enter or leave a layer. `maker` is the module whose own code ran last."""
+
+    maker: str
+    is_output: bool
+    values: Leaves
+
+
+@dataclass
+class Trace:
+    # By the layer's path, the direction and the number of the call, in the order of time.
+    passages: dict[tuple[str, bool, int], Passage] = field(default_factory=dict)
+    # The layers whose calls have begun and not ended. After an exception, the last one raised it.
+    running: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def traced(subject: Subject, model: Any) -> Iterator[Trace]:
+    trace, counts = Trace(), Counter[tuple[str, bool]]()
+
+    def record(path: str, is_output: bool, maker: str, value: object) -> None:
+        counts[path, is_output] += 1
+        passage = Passage(maker, is_output, leaves(subject.driver, value))
+        trace.passages[path, is_output, counts[path, is_output]] = passage
+
+    def enter(path: str, module: Any, args: object, kwargs: object) -> None:
+        record(path, False, trace.running[-1] if trace.running else "", (args, kwargs))
+        trace.running.append(path)
+
+    def leave(path: str, module: Any, args: object, output: object) -> None:
+        while trace.running and trace.running.pop() != path:
+            pass  # The model has caught an exception of a layer.
+        record(path, True, path, output)
+
+    with ExitStack() as hooks:
+        for path, module in distinct_modules(model).items():
+            with suppress(RuntimeError):  # A TorchScript module takes no hooks.
+                first = module.register_forward_pre_hook(partial(enter, path), with_kwargs=True)
+                hooks.enter_context(first)
+                hooks.enter_context(module.register_forward_hook(partial(leave, path)))
+        yield trace
+
+
+def disagreement(subject: Subject, experiment: Experiment) -> tuple[str, str] | None:
+    """If the two outputs differ: the first layer at which the runs part, and how they differ."""
+    if not (found := first_difference(*experiment(subject.output))):
+        return None
+    return parting_layer(subject, experiment), f"the output{found[0]} {found[1]}"
+
+
+def parting_layer(subject: Subject, experiment: Experiment) -> str:
+    traces: list[Trace] = []
+
+    def observe(model: Any, seed: int) -> Leaves:
+        with traced(subject, model) as trace:
+            traces.append(trace)
+            return subject.output(model, seed)
+
+    experiment(observe)
+    first, second = traces
+    for key, passage in first.passages.items():
+        other = second.passages.get(key)
+        if not other or first_difference(passage.values, other.values):
+            return passage.maker
+    return ""
+
+
+def raising_layer(subject: Subject, model: Any) -> str:
+    """Repeat a run that has raised."""
+    with traced(subject, model) as trace, suppress(Exception):
+        subject.call(model)
+    return trace.running[-1] if trace.running else ""
