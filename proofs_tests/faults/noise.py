@@ -11,6 +11,7 @@ from faults import suite
 from faults.catalogue import Fault, catalogue
 from faults.checking import check
 from faults.planting import Change, Died, in_child, sources, watchdog
+from nncheck.judging.differences import Divergence
 from nncheck.judging.findings import Finding
 from nncheck.judging.judge import Judge
 from nncheck.programs.tracing import trace
@@ -59,6 +60,13 @@ def _drawn(dice: Random, count: int, beside: Sequence[Fault] = ()) -> list[Fault
     return chosen
 
 
+def _is_alike(one: Divergence, other: Divergence) -> bool:
+    """Another of the planted changes may alter the class of the exception that a fault raises."""
+    both_raise = one.code.startswith("raises") and other.code.startswith("raises")
+    is_same = one.code == other.code or (both_raise and one.clause is other.clause)
+    return is_same and one.program == other.program
+
+
 def _is_shown(fault: Fault, findings: Sequence[Finding]) -> bool:
     """Whether the fault, planted alone, makes some finding's program go wrong in the same way."""
 
@@ -66,7 +74,7 @@ def _is_shown(fault: Fault, findings: Sequence[Finding]) -> bool:
         judge = Judge(suite.new_backend(), REFERENCE)
         judge.pulse = watchdog
         return any(
-            (one.code, one.program) == (finding.divergence.code, finding.program)
+            _is_alike(one, finding.divergence)
             for finding in findings
             for one in judge.run(trace(REFERENCE, finding.program))
         )
