@@ -13,7 +13,7 @@ from nncheck.judging.comparing import Comparer
 from nncheck.judging.differences import Difference, Divergence, in_words
 from nncheck.judging.outcomes import other_differences, unnamed_cause, wrong_error
 from nncheck.programs import situations
-from nncheck.programs.checks import RunCase
+from nncheck.programs.checks import INTERRUPTING, RunCase
 from nncheck.programs.format import Program, handles_in, name_of
 from nncheck.programs.tracing import Trace, trace_covered
 from nnspec.clauses import Aspect, Clause
@@ -62,6 +62,7 @@ class Judge:
         self.avoid: Collection[str] = ()  # clauses, operations and dtypes that crash the backend
         self.announce: Callable[[Program], None] = lambda program: None
         self.pulse: Callable[[int | None], None] = lambda index: None
+        self.has_interrupted = False
         self.compared = 0  # the steps of the last program
 
     def run(self, trace: Trace) -> list[Divergence]:
@@ -169,6 +170,7 @@ class Judge:
         return found, not (found and isinstance(op, _UNSEEN_EFFECTS))
 
     def _case(self, op: RunCase, step: Step, report: Report) -> tuple[list[Divergence], bool]:
+        self.has_interrupted |= step.fired[0] is INTERRUPTING
         if "lacks" in report:
             self.coverage.lacking[step.fired[0]] = report["lacks"]
             return [], False

@@ -80,6 +80,16 @@ _MEETS = {
     "3 modules": "several children",
     "nested": "a child",
 }
+_ACCEPTS = {
+    "load.wrong-shape": "accepts a value of another shape",
+    "load.one-element-into-scalar": "accepts one element for a scalar",
+    "load.not-a-tensor": "accepts a value that is no tensor",
+    "load.missing-keys": "accepts a checkpoint that lacks a key",
+    "load.unexpected-keys": "accepts a key that has no slot",
+    "load.uses-every-key": "ignores keys without a word",
+    "load.lossy-cast": "drops part of a value without a word",
+    "load.tie-conflict": "accepts two values for one tensor",
+}
 _RESULTS = {
     "load": "reports other keys",
     "walk": "lists other members",
@@ -109,7 +119,9 @@ def title(divergence: Divergence) -> str:
     if difference is None:
         return f"{_done(op, divergence)}: {divergence.wrong}"
     given = [tag for tag in sorted(divergence.tags) if re.fullmatch(r"\w+=(True|False)", tag)]
-    met = list(dict.fromkeys(words for tag, words in _MEETS.items() if tag in divergence.tags))
+    is_numbered = not divergence.tags.isdisjoint(("Sequential", "ModuleList", "ParameterList"))
+    telling = divergence.tags - {"digit name"} if is_numbered else divergence.tags
+    met = list(dict.fromkeys(words for tag, words in _MEETS.items() if tag in telling))
     met = [words for words in met if words != _MEETS["storage-free"] or _MEETS["meta"] not in met]
     met = met[:-1] if len(met) > 1 and met[-1] == _MEETS["nested"] else met
     having = " and ".join([*given[:2], *met][:2])
@@ -131,7 +143,7 @@ def _went_wrong(divergence: Divergence, difference: Difference) -> str:
         return f"changes its argument: it {divergence.wrong}"
     match difference.check:
         case "raises" if difference.code == "accepts":
-            return "succeeds, but should raise"
+            return _ACCEPTS.get(divergence.clause.id, "succeeds, but should raise")
         case "raises":
             return (
                 f"{divergence.wrong}, not {expected[0] if len(expected) == 1 else 'a plain error'}"

@@ -35,6 +35,8 @@ def _slug(case: Case) -> CaseSlug:
 
 CASE_SLUGS = tuple(_slug(case) for case in CASES.values() if case.function.__doc__)
 CHECKS: dict[str, Clause] = {check.id: check for check in (*CLAUSES, *CASE_SLUGS)}
+# An interrupt can leave a framework in any state, so nothing runs after this in the same process.
+INTERRUPTING = CHECKS["load.interrupted"]
 
 
 def check_named(id: str) -> Clause:

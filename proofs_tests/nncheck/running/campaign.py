@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from nncheck.errors import CannotRun
 from nncheck.judging.blame import Harm
 from nncheck.judging.findings import Finding, Verdict
-from nncheck.programs.checks import CaseSlug
+from nncheck.programs.checks import INTERRUPTING, CaseSlug
 from nncheck.programs.situations import STATES
 from nncheck.running import jobs
 from nncheck.running.dispatch import Setting, finding_for, introduce, run_batch
@@ -68,7 +68,7 @@ class Campaign:
         try:
             self._self_check()
             self._replay_known()
-            ids = [clause.id for clause in self.results.clauses]
+            ids = [c.id for c in sorted(self.results.clauses, key=lambda c: c is INTERRUPTING)]
             self._run_all([jobs.Witnesses(ids[part::2]) for part in range(2)])
             if stopped := [
                 c.id for c, by in self.results.witnessed.items() if by and by.clause is not c

@@ -46,19 +46,19 @@ _introductions: WeakKeyDictionary[Worker, Introduction] = WeakKeyDictionary()
 _backend = cache(Target.load)
 
 
-def _run(setting: Setting, job: Any, avoid: frozenset[str] = frozenset()) -> Any:
-    """Inside the worker."""
+def _run(setting: Setting, job: Any, avoid: frozenset[str] = frozenset()) -> tuple[Any, bool]:
+    """Inside the worker. Also gives whether the worker must now be replaced."""
     backend = _backend(setting.target)
     judge = Judge(backend, setting.profile_for(backend))
     judge.announce, judge.pulse, judge.avoid = heartbeat.own.announce, heartbeat.own.beat, avoid
-    return job.run(judge)
+    return job.run(judge), judge.has_interrupted
 
 
 def _started(setting: Setting) -> Worker:
     worker = worker_for(setting.run, setting)
     if worker not in _introductions:
         try:
-            _introductions[worker] = worker.call(
+            _introductions[worker], _ = worker.call(
                 partial(_run, setting, Introduce()), STARTUP_SECONDS
             )
         except Crash as crash:
@@ -69,11 +69,15 @@ def _started(setting: Setting) -> Worker:
 def ask(setting: Setting, job: object, avoid: frozenset[str] = frozenset()) -> Any:
     worker = _started(setting)
     try:
-        return worker.call(partial(_run, setting, job, avoid), setting.timeout, only_steps=True)
+        call = partial(_run, setting, job, avoid)
+        answer, is_spoilt = worker.call(call, setting.timeout, only_steps=True)
     except Crash as crash:
         if not crash.program:
             raise CannotRun(f"the harness stopped between operations; it {crash.cause}") from None
         raise
+    if is_spoilt:
+        worker.close()
+    return answer
 
 
 def introduce(setting: Setting) -> Introduction:

@@ -180,6 +180,11 @@ class Inliner(ast.NodeTransformer):
 
     visit_UnaryOp = visit_BinOp = visit_Compare
 
+    def visit_Slice(self, node: ast.Slice) -> ast.AST:
+        self.generic_visit(node)
+        bounds = (node.lower, node.upper, node.step)
+        return ast.Slice(*(None if getattr(b, "value", 0) is None else b for b in bounds))
+
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         is_handle = getattr(node.value, "id", "") == "handles" and _name_in(node.slice)

@@ -23,6 +23,10 @@ class _Plain(ast.NodeTransformer):
             return ast.parse(self.package + self.names[node.id], mode="eval").body
         return node
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        is_name = self.package and ast.unparse(node) == "fw.__name__"
+        return ast.Constant(self.package) if is_name else self.generic_visit(node)
+
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)
 

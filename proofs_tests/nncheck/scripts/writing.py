@@ -105,11 +105,16 @@ def _inlined(source: Source, lines: list[str], traced: Trace, tidies: bool) -> s
     kinds = {type(op) for op in traced.program}
     unused = ["forward"] * (Call not in kinds) + ["extra_repr", "_extra_repr"] * (Repr not in kinds)
 
+    text = "\n".join(lines)
+
+    def is_used(member: ast.stmt) -> bool:
+        name, marks = getattr(member, "name", ""), getattr(member, "decorator_list", ())
+        is_property = any(ast.unparse(mark) in ("property", f"{name}.setter") for mark in marks)
+        return name not in unused and not (is_property and name not in text)
+
     def edit(node: ast.stmt) -> ast.stmt:
         if isinstance(node, ast.ClassDef):
-            node.body = [n for n in node.body if getattr(n, "name", "") not in unused] or [
-                ast.Pass()
-            ]
+            node.body = list(filter(is_used, node.body)) or [ast.Pass()]
         edited: ast.stmt = inliner.visit(node) if isinstance(node, ast.ClassDef) else node
         return edited
 
