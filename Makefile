@@ -15,8 +15,9 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	$(PYTEST) -m "not external and not slow"
 
-# Also needs Chromium, Node.js, a C++ compiler and the Hugging Face hub.
+# Also needs Chromium, Node.js, a C++ compiler, the Hugging Face hub, and python3.14 or micromamba.
 test-all: test .venv/.test-all
+	$(BIN)/python proofs_tests/lucid_stand_in/install.py .venv/lucid
 	$(PYTEST) -m "external or slow"
 
 # The check and the proofs, from a wheel and from a git URL, outside the checkout.

@@ -13,7 +13,11 @@ SHIPPED = {
     "torch": ("for_torch", "install nnspec with its `torch` extra"),
     "mlx": ("for_mlx", "install nnspec with its `metal` extra"),
     "paddle": ("for_paddle", "install nnspec with its `paddle` extra"),
-    "lucid": ("for_lucid", "install Lucid 3, which runs only on a Mac"),
+    "lucid": ("for_lucid", "install Lucid 3 on a Mac, or see its findings page for a stand-in"),
+    "flax": ("for_flax", "install nnspec with its `flax` extra"),
+    "tinygrad": ("for_tinygrad", "install nnspec with its `tinygrad` extra"),
+    "jax": ("for_jax", "install nnspec with its `flax` extra, or jax alone"),
+    "onnxruntime": ("for_onnxruntime", "install nnspec with its `onnx` extra"),
     "ml_dtypes": ("for_ml_dtypes", ""),
 }
 

@@ -71,6 +71,7 @@ class Backend(ABC):
     device = "cpu"  # where programs make their tensors
     capabilities: frozenset[str]  # at least its dtypes, its devices and its `traits.TRAITS`
     unjudged: Mapping[str, str] = {}  # clauses about which agreeing shows nothing, and why
+    left_out: Mapping[str, str] = {}  # clauses that no step may fire, and why
 
     @abstractmethod
     def describe(self) -> str:
@@ -106,7 +107,11 @@ class Backend(ABC):
         for name, relies_on_it in self._absent_traits:
             if relies_on_it(earlier, op, step):
                 return traits.TRAITS[name]
-        return ""
+        return self._why_left_out(step)
+
+    def _why_left_out(self, step: Step) -> str:
+        reasons = (self.left_out.get(clause.id) for clause in step.fired)
+        return next(filter(None, reasons), "") if self.left_out else ""
 
     @cached_property
     def _absent_traits(self) -> list[tuple[str, traits.Reliance]]:
@@ -114,6 +119,8 @@ class Backend(ABC):
 
     def lacks_for(self, trace: Trace) -> str:
         """Why it cannot run a whole program, or ""."""
+        if reason := next(filter(None, map(self._why_left_out, trace.steps)), ""):
+            return reason
         if lacking := dict.fromkeys(what for op in trace.program for what in self.lacks(op)):
             return ", ".join(lacking)
         steps = enumerate(zip(*trace, strict=True))

@@ -7,7 +7,7 @@ import json
 import os
 import pickle
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from functools import lru_cache, partial
 from pathlib import Path
@@ -29,10 +29,11 @@ from nnspec.clauses import Level
 from nnspec.machine.operations import AddHook, Cast, Op
 from nnspec.numbers.formats import NAMED, coordinate_format
 from nnspec.scalars import is_tensor_cast
+from nnspec.tensors import META
 
 SETTINGS = (
-    *("PROFILE", "CHOICES", "LEVEL", "DTYPES", "DEVICE", "WITHOUT", "UNJUDGED"),
-    *("IMMUTABLE", "CYCLES", "EMPTY_SLOTS", "COMPLETE"),
+    *("PROFILE", "CHOICES", "LEVEL", "DTYPES", "DEVICE", "WITHOUT", "UNJUDGED", "LEFT_OUT"),
+    *("SATURATES", "IMMUTABLE", "CYCLES", "EMPTY_SLOTS", "COMPLETE"),
 )
 # Each trait that a driver has by having a function.
 TRAIT_OF = {
@@ -120,6 +121,14 @@ def standard_functions() -> set[str]:
     return found | {"start", "describe", "always_warn", "unsaved_buffers", "built_on_meta"}
 
 
+def _by_clause(reasons: Mapping[str, str]) -> dict[str, str]:
+    """A key is a clause or a topic, or several with spaces between them."""
+    named = {word: reason for key, reason in reasons.items() for word in key.split()}
+    declared(named, [*CHECKS, *(clause.topic for clause in CHECKS.values())])
+    found = ((id, named.get(id) or named.get(clause.topic)) for id, clause in CHECKS.items())
+    return {id: reason for id, reason in found if reason}
+
+
 class DriverBackend(Backend):
     def __init__(self, name: str, device: str | None = None, python: str | None = None) -> None:
         source, self.runner_device = _source_of(name, python), device
@@ -154,8 +163,9 @@ class DriverBackend(Backend):
         }
         dtypes = declared(self.about["dtypes"], NAMED)
         self.capabilities = dtypes | {trait for trait, is_so in has.items() if is_so}
-        self.unjudged = self._unjudged() | given.get("UNJUDGED", {})
-        declared(self.unjudged, CHECKS)
+        self.saturating = declared(given.get("SATURATES", NAMED), NAMED)
+        self.left_out = _by_clause(given.get("LEFT_OUT", {}))
+        self.unjudged = self._unjudged() | _by_clause(given.get("UNJUDGED", {})) | self.left_out
         self._plan = lru_cache(maxsize=8192)(self._planned)
 
     def _require_sound(self, name: str) -> None:
@@ -189,17 +199,22 @@ class DriverBackend(Backend):
         """The calls, what the driver lacks for them, and whether there is a result to compare."""
         if lacking := sorted(traits.formats_and_devices(op) - self.capabilities):
             return Call(""), tuple(lacking), False
-        if isinstance(op, Cast) and self.device != op.device == "cpu" and is_tensor_cast(op):
-            return (
-                Call(""),
-                (f"a reason to cast on the CPU, which says nothing of {self.device}",),
-                False,
-            )
+        if isinstance(op, Cast) and (reason := self._cast_lacks(op)):
+            return Call(""), (reason,), False
         made = inner = self.calls.of(op)
         if made.function in RESULT_VIEWS:
             inner = made.arguments[0]
         lacking = list(dict.fromkeys(self._misfits(made)))
         return made, tuple(lacking), not lacking and self.functions[inner.function]["returns"]
+
+    def _cast_lacks(self, op: Cast) -> str:
+        if op.device == META:
+            return "values on the meta device"
+        if self.device != op.device == "cpu" and is_tensor_cast(op):
+            return f"a reason to cast on the CPU, which says nothing of {self.device}"
+        if op.saturate and op.target in NAMED and op.target not in self.saturating:
+            return f"a saturating cast to {op.target}"
+        return ""
 
     def _misfits(self, node: Any) -> Iterator[str]:
         if type(node) is list:

@@ -18,7 +18,7 @@ WITHOUT = {
     *("list_of_children", "register_load_state_dict_pre_hook", "register_backward_hook"),
     *("register_load_state_dict_post_hook", "register_full_backward_hook", "to_empty"),
     *("register_full_backward_pre_hook", "share_memory", "compile_", "new_stateful"),
-    "convert_type",
+    *("convert_type", "new_parameterdict", "extend"),
     "bfloat16",  # whether it casts or only warns depends on the processor
 }
 UNJUDGED = {"state.detaches": "Paddle detaches only on request, which the driver makes"}

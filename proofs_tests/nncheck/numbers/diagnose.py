@@ -8,6 +8,7 @@ from nncheck.numbers.conversion import Conversion
 from nnspec.numbers.casts import Rounding, cast, cast_value
 from nnspec.numbers.formats import (
     NAMED,
+    BoolFormat,
     FloatFormat,
     Format,
     IntFormat,
@@ -66,6 +67,8 @@ def _wrong_methods(conversion: Conversion, word: int) -> Iterator[tuple[str, Wor
     value, expected = decode(word, source), conversion.expected(word)
     if source == target and is_nan(word, source):
         yield "changes a NaN's payload", Loose.ANY_NAN
+    if isinstance(target, BoolFormat) and is_subnormal(word, source):
+        yield "flushes subnormals", 0
     yield from _detours(conversion, word, "float32", "float64")
     other = replace(conversion, saturate=not conversion.saturate)
     yield "saturates" if other.saturate else "does not saturate", other.expected(word)

@@ -65,7 +65,7 @@ class _Detect:
     earlier: dict[str, bool]
 
     def run(self, judge: Judge) -> Detected:
-        own, fitting, wrongs = judge.profile, [], []
+        own, fitting, but_for_warnings, wrongs = judge.profile, [], [], []
         for option in (False, True):
             field: Any = self.earlier | {self.choice.name: option}
             judge.profile = replace(own, **field)
@@ -77,8 +77,11 @@ class _Detect:
                 fitting.append(option)
             elif found[0].difference is None:
                 return Detected(self.choice, "error", found[0].wrong)
+            elif all(one.code == "warning" for one in found):
+                but_for_warnings.append(option)
             else:
                 wrongs.append(write_up(judge, found[0]).detail)
+        fitting = fitting or but_for_warnings
         if wrongs and not fitting:
             return Detected(self.choice, "neither", "; ".join(dict.fromkeys(wrongs)))
         # Otherwise the backend can run neither, or cannot show what they differ in.

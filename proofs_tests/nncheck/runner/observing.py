@@ -69,13 +69,18 @@ class Observer:
     def _tensor(self, x: Any) -> Facts:
         read, facts = self.read, {fact: function(x) for fact, function in self.of_a_tensor}
         facts["type"] = "tensor"
+        if not isinstance(facts["dtype"], str):
+            raise TypeError(f"dtype_of() must give a name, not a {type(facts['dtype']).__name__}")
         if facts.get("placeholder") or facts.get("fake"):
             try:
                 facts["shape"] = list(read["shape"](x))
             except RuntimeError:
                 facts["shape"] = None
             return facts
-        facts["shape"], facts["words"] = list(read["shape"](x)), words_in(read["words"](x))
+        words = read["words"](x)
+        if isinstance(words, np.ndarray) and words.dtype.kind != "u":
+            raise TypeError(f"to_bits() must give unsigned words, not an array of {words.dtype}")
+        facts["shape"], facts["words"] = list(read["shape"](x)), words_in(words)
         if "storage" in read:
             facts["storage"] = read["storage"](x)
         if "grad" in read:
@@ -91,6 +96,9 @@ class Observer:
         value, names = self.value, set(self.attributes)
         for registry in REGISTRIES:
             members = self.read[registry](x) if registry in self.read else {}
+            if not hasattr(members, "items"):
+                given = type(members).__name__
+                raise TypeError(f"{REGISTRIES[registry]}() must give a dict by name, not a {given}")
             facts[registry] = [[name, value(member)] for name, member in members.items()]
             names.update(name for name in members if isinstance(name, str))
         found = ((name, getattr(x, name, _ABSENT)) for name in names)

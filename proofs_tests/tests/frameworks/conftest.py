@@ -29,8 +29,33 @@ print("\\n" + json.dumps(endings))
 """
 
 
+# So that the results depend neither on the processor nor on Python's version.
+SETTINGS = {
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "DEV": "PYTHON",
+    "EMULATED_DTYPES": "half",
+    "CACHELEVEL": "0",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+
+@pytest.fixture(autouse=True)
+def settings(monkeypatch):
+    for name, value in SETTINGS.items():
+        monkeypatch.setenv(name, value)
+
+
 def python_for(name):
-    return sys.executable
+    if name != "lucid":
+        return sys.executable
+    python = ROOT / ".venv/lucid/bin/python"
+    assert python.exists(), "run: python proofs_tests/lucid_stand_in/install.py .venv/lucid"
+    return str(python)
+
+
+@pytest.fixture(scope="session")
+def python_of():
+    return python_for
 
 
 @pytest.fixture(scope="session")

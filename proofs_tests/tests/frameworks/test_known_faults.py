@@ -34,6 +34,36 @@ FRAMEWORKS = {
         "route.parameter-wins mode.eval",
         "register.buffer hook.forward load.in-place",
     ),
+    "lucid": Expected(
+        "lucid 3.16.0 on a stand-in engine, not Lucid's own",
+        "copy.pickle to.keeps-ties load.keeps-ties hook.forward",
+        "route.parameter-wins load.copies-values to.spares-integers hook.prepend",
+        "cast.rounds-once tensor.to hook.backward to.complex-to-real-warns load.expanded-slot",
+    ),
+    "flax": Expected(
+        "flax 0.12.8 on jax 0.10.2",
+        "load.wrong-shape walk.modules",
+        "load.copies-values load.in-place copy.keeps-ties",
+        "load.missing-keys load.keeps-dtype state.every-name",
+    ),
+    "tinygrad": Expected(
+        "tinygrad 0.14.0 on PYTHON",
+        "load.unexpected-keys cast.rounds-once",
+        "load.copies-values state.every-name cast.int-wraps",
+        "route.parameter-wins load.keeps-dtype",
+    ),
+    "jax": Expected(
+        "jax 0.10.2",
+        "cast.rounds-once cast.keeps-subnormals cast.float-to-int-truncates",
+        "cast.nan-stays-nan cast.int-wraps",
+        "route.parameter-wins",
+    ),
+    "onnxruntime": Expected(
+        "onnxruntime 1.32.0",
+        "cast.rounds-once cast.overflow-to-nan cast.overflow-to-infinity cast.to-bool",
+        "cast.nan-stays-nan cast.saturates",
+        "route.parameter-wins",
+    ),
 }
 
 
