@@ -24,6 +24,10 @@ class _Untyped(ast.NodeTransformer):
         return ast.arg(node.arg)
 
 
+def untyped(text: str) -> str:
+    return ast.unparse(_Untyped().visit(ast.parse(text)))
+
+
 @cache
 def definitions() -> dict[str, str]:
     files = (loading.FOLDER / f"{name}.py" for name in ("python", *loading.PYTORCH_NAMES))

@@ -86,6 +86,8 @@ def _text(node: ast.AST) -> str:
             return text
         case ast.JoinedStr(values=parts):
             return "".join(map(_text, parts))
+        case ast.Call(func=ast.Name(id="str")):
+            return "an argument that names nothing valid"
         case ast.FormattedValue(value=value):
             return f"`{ast.unparse(value).removeprefix('op.')}`"
     return f"`{ast.unparse(node)}`"

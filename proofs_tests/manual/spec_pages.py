@@ -5,6 +5,7 @@ A file in `chapters/` is a template. Its text up to the first `## op` opens the 
 operation or clause that has no words yet is still in the document.
 """
 
+import inspect
 import re
 import typing
 from collections import Counter
@@ -129,11 +130,23 @@ def case_table() -> str:
         cases = [case for case in CASES.values() if case.slug == slug.id]
         unless = ", ".join(dict.fromkeys(choice(case.unless) for case in cases if case.unless))
         level = f"law {slug.law}" if slug.law else slug.level
+        needs = listed(dict.fromkeys(need for case in cases for need in case.needs))
         forms = str(sum(len(case.forms) for case in cases))
-        return f"[`{slug.id}`]({_file(slug.module)})", level, slug.rule, forms, unless
+        return f"[`{slug.id}`]({_file(slug.module)})", level, slug.rule, forms, needs, unless
 
     slugs = sorted(CASE_SLUGS, key=lambda slug: slug.id)
-    return table(("Case", "Level", "What it asserts", "Forms", "Not run under"), map(row, slugs))
+    return table(
+        ("Case", "Level", "What it asserts", "Forms", "Needs", "Not run under"), map(row, slugs)
+    )
+
+
+def case_code() -> str:
+    cases = sorted(CASES.values(), key=lambda case: case.slug)
+    texts = ((case, driver_code.untyped(inspect.getsource(case.function))) for case in cases)
+    return "\n".join(
+        f"<details><summary>{case.slug}</summary>\n\n```text\n{text}\n```\n\n</details>\n"
+        for case, text in texts
+    )
 
 
 def choice_table() -> str:
@@ -236,7 +249,7 @@ def _words(name: str) -> tuple[str, dict[str, str]]:
     ordered = sorted(source.modules(), key=lambda module: ".numbers." in module.__name__)
     names = {module.__name__.rpartition(".")[2]: module for module in ordered}
     helpers = (choice, listed, table, record, source.classes, case_table, choice_table)
-    helpers += (format_table, constant_tables, edge_tables, other_driver_code)
+    helpers += (case_code, format_table, constant_tables, edge_tables, other_driver_code)
     text = template.render(names | {helper.__name__: helper for helper in helpers})
     opening, *rest = _OPERATION.split(text + "\n")
     return opening, dict(zip(rest[::2], rest[1::2], strict=True))
