@@ -12,18 +12,23 @@ from nncheck.output.terminal import console
 def explain(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[CLAUSE or WORDS]", help="A slug, a topic, or words to look for."),
+        typer.Argument(metavar="[CLAUSE or WORDS]", help="A slug, a topic, a method or words."),
     ] = None,
+    profile: Annotated[
+        str, typer.Option("--profile", help="Show the choices and the witness under this profile.")
+    ] = "reference",
     json: options.JsonFile = None,
 ) -> None:
-    """Show a clause's rule, source, evidence and witness; with no argument, list every clause."""
-    from nncheck.explaining import clause_json, find, print_clause, print_list
+    """Show a clause's rule, source, evidence, known faults and witness, or list clauses."""
+    from nncheck.explaining import clause_json, print_clause, print_list
+    from nncheck.searching import find
+    from nncheck.selection import profile_named
 
     require_replaceable(explain=json)
-    clauses = find(words or [])
+    under, clauses = profile_named(profile), find(words or [])
     if json:
-        write_report(json, "explain", {"clauses": list(map(clause_json, clauses))})
+        write_report(json, "explain", {"clauses": [clause_json(c, under) for c in clauses]})
     if len(clauses) == 1:
-        print_clause(console(), clauses[0])
+        print_clause(console(), clauses[0], under)
     else:
         print_list(console(), clauses)

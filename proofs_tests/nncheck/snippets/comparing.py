@@ -1,0 +1,145 @@
+"""A traced program on one backend: a verdict for each of its steps."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from nncheck.explaining import flipped
+from nncheck.judging.differences import Divergence, Path
+from nncheck.judging.findings import Finding, Verdict, write_up
+from nncheck.judging.judge import Judge
+from nncheck.judging.wording import detail
+from nncheck.processes.worker import Crash
+from nncheck.programs.format import Program
+from nncheck.programs.tracing import Trace, advance
+from nncheck.running.dispatch import Setting, ask, introduce
+from nncheck.running.jobs import WriteUp, crashed
+from nncheck.running.known import shipped_findings
+from nncheck.snippets.describing import error_text
+from nncheck.snippets.running import Run
+from nnspec.clauses import Level
+from nnspec.machine.operations import Cast, Op
+from nnspec.machine.outcomes import Step, Unspecified
+from nnspec.profiles import CHOICES, Profile
+
+
+@dataclass
+class Column:
+    name: str
+    description: str = ""
+    profile: str = ""
+    level: Level = Level.SHOULD
+    compared: int = 0  # so many steps, from the first
+    why_not: str = ""  # why the next one was not
+    findings: list[tuple[int, Finding]] = field(default_factory=list)
+    choices: dict[int, str] = field(default_factory=dict)  # what its own profile says instead
+
+
+def _covered(judge: Judge, program: Program) -> tuple[Trace, str]:
+    """As much of the program's start as the backend can be asked for."""
+    done: list[Op] = []
+    steps: list[Step] = []
+    for op in map(judge.backend.fitted, program):
+        try:
+            step = advance(judge.profile, steps, op)
+        except Unspecified as reason:
+            return Trace(tuple(done), tuple(steps)), f"its profile leaves this open: {reason}"
+        if lacks := ", ".join(judge.backend.lacks(op)) or judge.backend.lacks_in(steps, op, step):
+            return Trace(tuple(done), tuple(steps)), f"it lacks {lacks}"
+        done.append(op)
+        steps.append(step)
+    return Trace(tuple(done), tuple(steps)), ""
+
+
+@dataclass
+class Compare:
+    """The job for a worker."""
+
+    program: Program
+
+    def run(self, judge: Judge) -> Column:
+        traced, why_not = _covered(judge, self.program)
+        found = judge.run(traced)
+        compared = judge.compared
+        if compared < len(traced.program):
+            why_not = "its objects are no longer the spec's"
+        findings = [(_index(traced, one, compared), write_up(judge, one)) for one in found]
+        return Column("", compared=compared, why_not=why_not, findings=findings)
+
+
+def _index(traced: Trace, divergence: Divergence, compared: int) -> int:
+    """A wrong cast comes as a program of its own: of a step's words, or of the last step's cast."""
+    cast = divergence.program[-1]
+    if not (divergence.where and isinstance(cast, Cast)):
+        return len(divergence.program) - 1
+    for index, op in enumerate(traced.program):
+        if (
+            isinstance(op, Cast)
+            and replace(op, words=cast.words) == cast
+            and set(cast.words) <= set(op.words)
+        ):
+            return index
+    return compared - 1
+
+
+def _in_the_files_names(finding: Finding, names: dict[str, str]) -> str:
+    def renamed(path: Path) -> Path:
+        return (names.get(path[0], path[0]), *path[1:]) if path else path
+
+    divergence, difference = finding.divergence, finding.divergence.difference
+    if difference is None or divergence.where:
+        return finding.detail or divergence.wrong
+    sightings = {ref: s._replace(path=renamed(s.path)) for ref, s in divergence.sightings.items()}
+    other = difference.other and difference.other._replace(path=renamed(difference.other.path))
+    difference = replace(difference, path=renamed(difference.path), other=other)
+    return detail(replace(divergence, sightings=sightings), difference)
+
+
+def _choices(run: Run, own: Profile) -> dict[int, str]:
+    """The first step at which the backend's own profile has another outcome or state."""
+    steps: list[Step] = []
+    for index, (op, shown) in enumerate(zip(*run.trace, strict=True)):
+        if not _differs(own, steps, op, shown):
+            steps.append(shown)
+            continue
+        taken = (c for c in CHOICES if getattr(own, c.name) != getattr(run.profile, c.name))
+        deciding = (c for c in taken if _differs(flipped(run.profile, c), steps, op, shown))
+        why = "; ".join(f"{c.name}: {c.options[getattr(own, c.name)]}" for c in deciding)
+        with suppress(Unspecified):
+            outcome = advance(own, steps, op).outcomes[0]
+            raises = f"{error_text(outcome)}, " * bool(outcome.raises)
+            return {index: f"{raises}by its profile ({why or own.name}), which it is held to"}
+        break
+    return {}
+
+
+def _differs(profile: Profile, steps: list[Step], op: Op, shown: Step) -> bool:
+    try:
+        return advance(profile, steps, op)[:2] != shown[:2]
+    except Unspecified:
+        return True
+
+
+def column_for(setting: Setting, run: Run, level: Level | None) -> Column:
+    about, name = introduce(setting), setting.target.name
+    try:
+        column: Column = ask(setting, Compare(run.trace.program))
+    except Crash as crash:
+        index, divergence = (
+            len(crash.program) - 1,
+            crashed(about.profile, crash.program, crash.cause),
+        )
+        column = ask(setting, Compare(run.trace.program[:index]))
+        column.findings.append(
+            (index, ask(setting, WriteUp(divergence, shrinks=False, has_script=False)))
+        )
+        column.compared, column.why_not = index + 1, f"it {crash.cause}"
+    column.name, column.description, column.profile = name, about.description, about.profile.name
+    column.level, known = level or about.level, shipped_findings(name)
+    for _, finding in column.findings:
+        finding.detail = _in_the_files_names(finding, run.names)
+        if finding.verdict is Verdict.FAIL and not finding.level.reaches(column.level):
+            finding.verdict = Verdict.DIFFERS
+        fitting = (k for k in known if any(s.is_shown_by(finding.divergence) for s in k.signatures))
+        finding.documented = next((entry.documented for entry in fitting), "")
+    column.choices = _choices(run, about.profile) if about.profile != run.profile else {}
+    return column

@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nncheck.searching import find
+from nnspec.clauses import REGISTRY
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted", "unwanted"),
+    [
+        ("tied", "load.keeps-ties to.keeps-ties file.keeps-ties", "route.property"),
+        ("load_state_dict", "load.assign load.missing-keys load.keeps-ties", "state.order"),
+        ("nn.Module.load_state_dict()", "load.assign", "to.casts-tree"),
+        ("half", "to.shorthands to.keeps-ties", "load.assign"),
+        ("register_forward_hook", "hook.forward hook.always-call", "load.post-hook"),
+        ("__setattr__", "route.parameter-wins", "walk.modules"),
+        ("shared weights assign=True", "load.keeps-ties", "to.keeps-ties"),
+        ("what does assign=True do to a tied weight?", "load.keeps-ties", "load.wrong-shape"),
+        ("denormals", "cast.keeps-subnormals", "cast.exact"),
+        ("freeze", "grad.requires-grad", "mode.train"),
+        ("load.assign*", "load.assign load.assign-spares-caller", "load.keeps-ties"),
+    ],
+)
+def test_clauses_are_found_by_method_words_and_synonyms(words, wanted, unwanted):
+    found = {clause.id for clause in find(words.split())}
+    assert set(wanted.split()) <= found and REGISTRY[unwanted].id not in found
+
+
+def test_words_that_match_nothing_are_refused(nnspec):
+    assert "try fewer words" in nnspec("explain subnormal pickle").err
+    assert nnspec("explain ???").status == nnspec("explain zebra").status == 2
+
+
+def test_a_clause_names_the_frameworks_that_break_it_and_their_way_out(nnspec):
+    out = " ".join(nnspec("explain load.keeps-ties").out.split())
+    assert "torch: " in out.partition("Broken by")[2] and "keep_vars=True" in out
+    assert "Broken by no shipped framework" in " ".join(
+        nnspec("explain cast.from-bool").out.split()
+    )
+
+
+def test_the_profile_decides_the_choice_and_the_witness(nnspec):
+    ours = nnspec("explain route.value-onto-registered").out
+    theirs = nnspec("explain route.value-onto-registered --profile torch").out
+    assert "raises TypeError" in theirs and "raises TypeError" not in ours
+    assert "Under torch: TypeError" in " ".join(theirs.split())
+
+
+def test_the_witness_is_a_file_that_runs(nnspec):
+    nnspec("explain load.pre-hook-edits --json out.json")
+    script = json.loads(Path("out.json").read_text())["clauses"][0]["script"]
+    assert "# fires the clause" in script
+    subprocess.run([sys.executable, "-c", script], check=True)
