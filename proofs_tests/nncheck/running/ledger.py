@@ -11,6 +11,7 @@ from nncheck.running.jobs import WriteUp
 from nncheck.running.known import HARMS, Known, entry_for
 from nncheck.running.results import Results
 from nnspec.clauses import Clause
+from nnspec.machine.operations import Cast
 
 MOST_SHRINKS = 12  # of divergences with one clause and code, which bounds a run on a noisy backend
 
@@ -40,6 +41,8 @@ class Ledger:
             ):
                 self.add(self.write_up(WriteUp(divergence)), origin)
             return
+        if origin == "generated" and self._is_met_from_another_source(divergence):
+            return
         for keeps_clause in (True,) if is_witness else (False, True):
             if self._is_met(divergence, is_witness) or self.shrinks[key] >= MOST_SHRINKS:
                 return
@@ -49,6 +52,17 @@ class Ledger:
                 self.add(finding, origin)
             if finding.clause is divergence.clause:  # otherwise the blame moved: a second finding
                 return
+
+    def _is_met_from_another_source(self, divergence: Divergence) -> bool:
+        """Random words reach a cast's fault from other dtypes too, on some seeds and not on others.
+
+        The boundary casts, which are the same on every seed, still tell each pair apart.
+        """
+        op = divergence.program[-1]
+        others = (f.program[-1] for f in self.results.findings if f.clause is divergence.clause)
+        return isinstance(op, Cast) and any(
+            isinstance(o, Cast) and o.target == op.target for o in others
+        )
 
     def _is_met(self, divergence: Divergence, is_witness: bool) -> bool:
         same = Signature.is_shown_by if is_witness else Signature.explains
