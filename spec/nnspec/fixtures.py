@@ -62,6 +62,8 @@ HookKind = Literal[
     "backward",
     "load_state_dict_pre",
     "load_state_dict_post",
+    "state_dict_pre",
+    "state_dict_post",
 ]
 Action = Literal[
     "log",
@@ -104,6 +106,8 @@ HOOKS = {
         ),
     ),
     "load_state_dict_post": ((), ("log", "replace", "raise")),
+    "state_dict_pre": ((), ("log",)),
+    "state_dict_post": ((), ("log", "rename", "replace")),  # it replaces the entry `a` by a copy
 }
 
 DEFAULT_GAIN, REPLACED_GAIN = 2, 4

@@ -33,11 +33,9 @@ def shallow(self: Tensor) -> Tensor:
 
 
 def deep(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    """As in PyTorch, a Parameter's copy stands alone; other tensors keep gradient and sharing."""
-    if isinstance(self, nnimpl.tensors.Parameter):
-        twin = memo[id(self)] = self.detach().clone()
-    else:
-        twin = memo[id(self)] = _same_view_of_copied_storage(self, memo)
+    """Views of one storage stay so. As in PyTorch, a Parameter's copy has no gradient."""
+    twin = memo[id(self)] = _same_view_of_copied_storage(self, memo)
+    if not isinstance(self, nnimpl.tensors.Parameter):
         twin._grad = copy.deepcopy(self._grad, memo)
     twin.__class__ = type(self)
     vars(twin).update(copy.deepcopy(_attributes(self), memo))

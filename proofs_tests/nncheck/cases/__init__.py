@@ -4,7 +4,17 @@ Each is one plain function that takes a package with PyTorch's names, and assert
 it imports only the standard library and numpy.
 """
 
-from nncheck.cases import arguments, arrays, copying, hooks, loading, names
+from nncheck.cases import arguments, arrays, copying, hooks, loading, names, subclassing
 from nncheck.cases.registry import CASES, Case
 
-__all__ = ["CASES", "Case", "arguments", "arrays", "copying", "hooks", "loading", "names"]
+__all__ = [
+    "CASES",
+    "Case",
+    "arguments",
+    "arrays",
+    "copying",
+    "hooks",
+    "loading",
+    "names",
+    "subclassing",
+]

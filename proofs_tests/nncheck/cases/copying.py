@@ -5,7 +5,7 @@ import pickle
 import threading
 from typing import Any
 
-from nncheck.cases.registry import case, importable
+from nncheck.cases.registry import FLAG, case, importable
 
 METHODS = ("deepcopy", "pickle")
 
@@ -65,3 +65,34 @@ def copy_keeps_child(fw: Any, by: str) -> None:
     child.below = fw.nn.Module()
     (child if by == "memo" else child.below).lock = threading.Lock()
     assert copy.deepcopy(parent, {id(child): child} if by == "memo" else {}).child is child
+
+
+@case(
+    "copy.keeps-parameter-attributes",
+    "A Parameter loses its attributes or its class",
+    "deepcopy",
+    "pickle_",
+    "double",
+    "load",
+    method=(*METHODS, "double", "load"),
+    subclass=FLAG,
+)
+def parameter_attributes(fw: Any, method: str, subclass: bool) -> None:
+    """A Parameter keeps its class, and the attributes that were set on it, through copies, casts
+    and plain loads."""
+
+    @importable
+    class Frozen(fw.nn.Parameter):
+        pass
+
+    module, kind = fw.nn.Module(), Frozen if subclass else fw.nn.Parameter
+    module.weight = kind(fw.ones(1))
+    if not subclass:
+        module.weight.no_decay = True
+    if method == "double":
+        module.double()
+    elif method == "load":
+        module.load_state_dict({"weight": fw.zeros(1)})
+    else:
+        module = pickle.loads(pickle.dumps(module)) if method == "pickle" else copy.deepcopy(module)
+    assert isinstance(module.weight, kind) and (subclass or hasattr(module.weight, "no_decay"))

@@ -135,6 +135,23 @@ def unreached_hook(fw: Any, mishap: str) -> None:
 
 
 @case(
+    "hook.backward-pre-alone",
+    "A backward pre-hook on a first layer is skipped, or warns",
+    "register_full_backward_pre_hook",
+    "new_linear",
+)
+def pre_hook_alone(fw: Any) -> None:
+    """A backward pre-hook runs, with no warning, also where no input needs a gradient."""
+    layer = fw.nn.Linear(1, 1)
+    calls: list[Any] = []
+    layer.register_full_backward_pre_hook(lambda *given: calls.append(given))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        layer(fw.ones((1, 1))).sum().backward()
+    assert len(calls) == 1 and not caught
+
+
+@case(
     "grad.buffer-keeps-flag",
     "A cast drops a buffer's requires_grad",
     "register_buffer",

@@ -141,6 +141,30 @@ def repeat_in_place(module: Any, times: int) -> Any:
     return module
 
 
+# PyTorch's own lists lack these. One that has them is taken to have all of Python's methods.
+whole_lists = tuple(f"nn.{name}.reverse" for name in ("Sequential", "ModuleList", "ParameterList"))
+
+
+@requires(*whole_lists)
+def index(module: Any, value: Any) -> Any:
+    return module.index(value), module.count(value)
+
+
+@requires(*whole_lists)
+def remove(module: Any, value: Any) -> None:
+    module.remove(value)
+
+
+@requires(*whole_lists)
+def reverse(module: Any) -> None:
+    module.reverse()
+
+
+@requires(*whole_lists)
+def set_slice(module: Any, other: Any, start: Any = None, stop: Any = None) -> None:
+    module[start:stop] = other
+
+
 # Dicts
 
 

@@ -304,6 +304,16 @@ def register_load_state_dict_post_hook(module: Any, hook: Any) -> Any:
     return module.register_load_state_dict_post_hook(hook)
 
 
+@requires("nn.Module.register_state_dict_pre_hook")
+def register_state_dict_pre_hook(module: Any, hook: Any) -> Any:
+    return module.register_state_dict_pre_hook(hook)
+
+
+@requires("nn.Module.register_state_dict_post_hook")
+def register_state_dict_post_hook(module: Any, hook: Any) -> Any:
+    return module.register_state_dict_post_hook(hook)
+
+
 def remove_hook(handle: Any) -> None:
     handle.remove()
 

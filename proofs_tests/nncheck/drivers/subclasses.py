@@ -265,3 +265,19 @@ def load_state_dict_post_hook(name: str, action: str, target: None, module: Any,
     if action == "replace":
         keys.missing_keys.clear()
         keys.unexpected_keys.clear()
+
+
+def state_dict_pre_hook(
+    name: str, action: str, target: None, module: Any, prefix: str, keep_vars: bool
+) -> None:
+    log.append((name, module, prefix, keep_vars))
+
+
+def state_dict_post_hook(
+    name: str, action: str, target: None, module: Any, state: Any, prefix: str, metadata: Any
+) -> None:
+    log.append((name, module, prefix, metadata.get("version"), sorted(state)))
+    if action == "rename":
+        rename(state, prefix)
+    if action == "replace" and isinstance(state.get(prefix + "a"), fw.Tensor):
+        state[prefix + "a"] = state[prefix + "a"].detach().clone()

@@ -37,7 +37,7 @@ THEMES: dict[str, tuple[Generator, ...]] = {
     "list": (containers.edit_list,),
     "dict": (containers.edit_dict,),
     "walk": (*[trees.walk] * 5, trees.look_up, trees.look_up, trees.share_a_child),
-    "state": (checkpoints.save, checkpoints.save, trees.assign),
+    "state": (checkpoints.save, checkpoints.save, calls.save_with_hooks, trees.assign),
     "load": (
         checkpoints.load,
         checkpoints.load,

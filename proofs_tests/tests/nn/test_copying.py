@@ -115,3 +115,10 @@ def test_a_subclass_may_keep_its_state_in_pytorchs_ways(kind, how):
     del twin[0], twin.cache
     assert len(model) == 1 and list(model.state_dict()) == ["0.weight", "0.bias"]
     assert model.get_buffer("cache").item() == 1
+
+
+def test_a_module_whose_hooks_were_pickled_without_the_saving_tables_can_be_saved():
+    model = nn.Linear(1, 1)
+    model.register_forward_hook(print)
+    del model._own_hooks.save_pre, model._own_hooks.save_post
+    assert list(pickle.loads(pickle.dumps(model)).state_dict()) == ["weight", "bias"]

@@ -198,6 +198,29 @@ class Pop(Op):
     index: int
 
 
+class Remove(Op):
+    module: Handle
+    value: Handle
+
+
+class Index(Op):
+    """The member's first position, and how often it is there."""
+
+    module: Handle
+    value: Handle
+
+
+class Reverse(Op):
+    module: Handle
+
+
+class SetSlice(Op):
+    module: Handle
+    other: Handle
+    start: int | None = None
+    stop: int | None = None
+
+
 class Extend(Op):
     module: Handle
     other: Handle

@@ -19,6 +19,12 @@ KEEPS_TIES = clause(
     Aspect.IDENTITY,
     law=7,
 )
+KEEPS_SHARING = clause(
+    "copy.keeps-sharing",
+    Source.DECISION,
+    "Tensors on one storage, Parameters too, are on one new storage after `copy.deepcopy`.",
+    Aspect.SHARING,
+)
 DROPS_GRADIENTS = clause(
     "copy.drops-gradients",
     Source.PYTORCH,
@@ -51,8 +57,7 @@ def copy(world: World, op: Copy) -> object:
     world.fire(DEEPCOPY if op.method == "deepcopy" else PICKLE)
     copies: dict[Ref, Ref] = {}
     root = _copy(world, world.module(op.module), copies)
-    storages = [t.storage for ref in copies if (t := world.as_tensor(ref)) and t.storage]
-    require(len(set(storages)) == len(storages), "two tensors on one storage")
+    require(op.method == "deepcopy" or KEEPS_SHARING not in world.fired, "a pickled view")
     return world.give(root, op.into)
 
 
@@ -64,7 +69,11 @@ def _copy(world: World, value: Value, copies: dict[Ref, Ref]) -> Value:
     elif tensor := world.as_tensor(value):
         world.fire(DROPS_GRADIENTS, tensor.grad is not None)
         world.fire(STAYS_UNFILLED, tensor.storage is None)
-        fresh = world.stored(tensor._replace(grad=None), world.words(tensor))
+        storage = tensor.storage
+        world.fire(KEEPS_SHARING, storage in copies)
+        if storage is not None and storage not in copies:
+            copies[storage] = Ref(str(world.stored(tensor, world.storages[storage]).storage))
+        fresh = tensor._replace(grad=None, storage=storage and copies[storage])
         copies[value] = world.new_tensor(fresh)
     else:
         module = world.modules[value]

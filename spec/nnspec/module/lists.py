@@ -58,6 +58,18 @@ REMOVES = clause(
     Source.PYTORCH,
     "`del` of an index or a slice, and `pop`, remove those members and number the rest afresh.",
 )
+FINDS = clause(
+    "list.finds-by-identity",
+    Source.DECISION,
+    "Where a list has `index`, `count` and `remove`, they look for the very object, and a member "
+    "that is absent is a ValueError.",
+)
+REARRANGES = clause(
+    "list.rearrange",
+    Source.DECISION,
+    "Where a list has `reverse` and takes an assignment to a slice, they do as Python's do, and "
+    "number all members afresh.",
+)
 SLICES = clause(
     "list.slice",
     Source.PYTORCH,
@@ -198,6 +210,42 @@ def del_slice(world: World, op: ops.DelSlice) -> None:
     ref, members = _list(world, op.module, "del")
     world.fire(REMOVES)
     set_members(world, ref, removed(members, range(len(members))[_span(op)]))
+
+
+def _found(world: World, members: Members, handle: str) -> int:
+    items, value = list(members.values()), world.value(handle)
+    if value not in items:
+        raise world.refusal(FINDS, "ValueError")
+    world.fire(FINDS)
+    return items.index(value)
+
+
+@rule
+def index(world: World, op: ops.Index) -> object:
+    _, members = _list(world, op.module)
+    return _found(world, members, op.value), list(members.values()).count(world.value(op.value))
+
+
+@rule
+def remove(world: World, op: ops.Remove) -> None:
+    ref, members = _list(world, op.module)
+    set_members(world, ref, removed(members, [_found(world, members, op.value)]))
+
+
+@rule
+def reverse(world: World, op: ops.Reverse) -> None:
+    ref, members = _list(world, op.module)
+    world.fire(REARRANGES)
+    set_members(world, ref, numbered(list(members.values())[::-1]))
+
+
+@rule
+def set_slice(world: World, op: ops.SetSlice) -> None:
+    ref, members = _list(world, op.module)
+    items = list(members.values())
+    items[op.start : op.stop] = _items_of(world, op.other, ref, same_class=False)
+    world.fire(REARRANGES)
+    set_members(world, ref, numbered(items))
 
 
 @rule

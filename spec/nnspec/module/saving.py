@@ -1,5 +1,7 @@
 """`state_dict`, and the edits that a program makes to one."""
 
+from dataclasses import dataclass, field
+
 from nnspec.clauses import Aspect, Source, clause
 from nnspec.machine.heap import Checkpoint, Home, Module, Ref, Value
 from nnspec.machine.operations import (
@@ -11,6 +13,8 @@ from nnspec.machine.operations import (
     SwapEntries,
 )
 from nnspec.machine.world import World, require, rule
+from nnspec.module.hooks import hooks_of
+from nnspec.module.load_hooks import rename
 from nnspec.module.tree import all_paths, cycle_refusal, has_cycle
 
 LISTS_SLOTS = clause(
@@ -101,9 +105,29 @@ OVERRIDE_ARGUMENTS = clause(
     "caller's `keep_vars`, and the destination with the keys so far.",
     Aspect.RESULT,
 )
+PRE_HOOK = clause(
+    "state.pre-hook",
+    Source.PYTORCH,
+    "A `state_dict` pre-hook runs before its module is saved, and gets the prefix and `keep_vars`.",
+    Aspect.RESULT,
+)
+POST_HOOK = clause(
+    "state.post-hook",
+    Source.PYTORCH,
+    "A `state_dict` post-hook runs once its module's children are saved, gets the destination, the "
+    "prefix and the metadata, and may edit the entries. A load runs neither hook.",
+    Aspect.RESULT | Aspect.SLOTS,
+)
 
 EXTRA_KEY = "_extra_state"
-SAVING_METHODS = ("state_dict", "_save_to_state_dict")
+
+
+@dataclass
+class Saving:
+    entries: dict[str, Value]
+    versions: dict[str, int]
+    keep_vars: bool
+    slots: list[Ref] = field(default_factory=list)
 
 
 def saved_slots(module: Module) -> list[tuple[str, Ref]]:
@@ -139,46 +163,62 @@ def state_dict(world: World, op: StateDict) -> object:
     else:
         ref = world.checkpoint(op.destination)
 
-    world.fire(LISTS_SLOTS)
-    entries: dict[str, Value] = {}
-    versions: dict[str, int] = {}
-    saved: list[Ref] = []
-    for path, owner in all_paths(world, root):
-        module = world.modules[owner]
-        prefix = (op.prefix or "") + (path + "." if path else "")
-        versions[prefix[:-1]] = module.cls.version
-        if module.cls.overrides:
-            world.fire(CALLS_OVERRIDES)
-            world.log.append(("state_dict", world.give(owner)))
-        if module.cls.records:
-            world.fire(OVERRIDE_ARGUMENTS)
-            given = (
-                prefix,
-                bool(op.keep_vars),
-                tuple(sorted({*world.checkpoints[ref].entries, *entries})),
-            )
-            world.log += [(method, world.give(owner), *given) for method in SAVING_METHODS]
-        for name, slot in saved_slots(module):
-            world.fire(LISTS_PLACEHOLDERS, world.tensors[slot].placeholder)
-            if not is_omitted(world, slot):
-                entries[prefix + name] = _entry(world, slot, op.keep_vars)
-                saved.append(slot)
-        if module.cls.has_extra_state:
-            world.fire(EXTRA_STATE)
-            entries[prefix + EXTRA_KEY] = module.extra
-        registries = (module.homes[home] for home in Home if home is not Home.ATTRIBUTES)
-        world.fire(SKIPS_EMPTY, any(None in names.values() for names in registries))
-        world.fire(SKIPS_NON_PERSISTENT, module.non_persistent)
-    world.fire(TIES_UNDER_EVERY_NAME, len(set(saved)) < len(saved))
-    world.fire(ORDER, len(entries) > 1)
-    world.fire(PREFIX, op.prefix and entries)
-    world.fire(DESTINATION, op.destination)
-
     old = world.checkpoints[ref]
+    saving = Saving(dict(old.entries), dict(old.versions or {}), bool(op.keep_vars))
+    world.fire(LISTS_SLOTS)
+    all_paths(world, root)  # which refuses a tree that is too large
+    _save(world, saving, root, op.prefix or "")
+    world.fire(TIES_UNDER_EVERY_NAME, len(set(saving.slots)) < len(saving.slots))
+    world.fire(ORDER, len(saving.entries) > 1)
+    world.fire(PREFIX, op.prefix and saving.entries != old.entries)
+    world.fire(DESTINATION, op.destination)
     world.fire(VERSIONS, old.versions is not None)
-    kept = None if old.versions is None else {**old.versions, **versions}
-    world.checkpoints[ref] = Checkpoint({**old.entries, **entries}, kept)
+    versions = None if old.versions is None else saving.versions
+    world.checkpoints[ref] = Checkpoint(saving.entries, versions)
     return world.give(ref, op.into)
+
+
+def _save(world: World, saving: Saving, ref: Ref, prefix: str) -> None:
+    module, entries = world.modules[ref], saving.entries
+    saving.versions[prefix[:-1]] = module.cls.version
+    given = world.give(ref), prefix, saving.keep_vars, tuple(sorted(entries))
+    if module.cls.overrides:
+        world.fire(CALLS_OVERRIDES)
+        world.log.append(("state_dict", world.give(ref)))
+    if module.cls.records:
+        world.fire(OVERRIDE_ARGUMENTS)
+        world.log.append(("state_dict", *given))
+    for hook in hooks_of(module, "state_dict_pre"):
+        world.fire(PRE_HOOK)
+        world.log.append((hook.into, *given[:3]))
+    if module.cls.records:
+        world.log.append(("_save_to_state_dict", *given))
+    _save_own(world, saving, module, prefix)
+    for name, child in module.filled(Home.MODULES):
+        _save(world, saving, child, f"{prefix}{name}.")
+    for hook in hooks_of(module, "state_dict_post"):
+        world.fire(POST_HOOK)
+        world.log.append((hook.into, *given[:2], module.cls.version, tuple(sorted(entries))))
+        if hook.action == "rename":
+            rename(entries, prefix)
+        if hook.action == "replace" and (tensor := world.as_tensor(entries.get(prefix + "a"))):
+            require(tensor.storage, "a copy of no values")
+            copy = world.stored(tensor.detached(), world.words(tensor))
+            entries[prefix + "a"] = world.new_tensor(copy)
+
+
+def _save_own(world: World, saving: Saving, module: Module, prefix: str) -> None:
+    for name, slot in saved_slots(module):
+        world.fire(LISTS_PLACEHOLDERS, world.tensors[slot].placeholder)
+        if not is_omitted(world, slot):
+            saving.entries[prefix + name] = _entry(world, slot, saving.keep_vars)
+            saving.slots.append(slot)
+    if module.cls.has_extra_state:
+        world.fire(EXTRA_STATE)
+        saving.entries[prefix + EXTRA_KEY] = module.extra
+    registries = (module.homes[home] for home in Home if home is not Home.ATTRIBUTES)
+    world.fire(SKIPS_EMPTY, any(None in names.values() for names in registries))
+    world.fire(SKIPS_NON_PERSISTENT, module.non_persistent)
 
 
 # A checkpoint is a Python dict, so these edits need no clause.

@@ -44,6 +44,12 @@ class Hooks:
     backward: list[Hook] = field(default_factory=list)
     load_pre: list[Hook] = field(default_factory=list)
     load_post: list[Hook] = field(default_factory=list)
+    save_pre: list[Hook] = field(default_factory=list)
+    save_post: list[Hook] = field(default_factory=list)
+
+    def __setstate__(self, state: dict[str, list[Hook]]) -> None:
+        """A module that an earlier release pickled has fewer tables."""
+        vars(self).update(vars(Hooks()), **state)
 
 
 def add(table: list[Hook], hook: Hook, prepend: bool = False) -> RemovableHandle:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from nnimpl.nn.core import copying, modes, printing, traversal
-from nnimpl.nn.core.calling import Hooked
+from nnimpl.nn.core.calling import Function, Hooked
+from nnimpl.nn.core.hooks import Hook, RemovableHandle, add
 from nnimpl.nn.state import initialising, loading, moving, saving
 from nnimpl.nn.state.init_spec import InitSpec
 from nnimpl.numbers import dtypes
@@ -115,6 +116,14 @@ class Module(Hooked):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """Write this module's own entries. Override to add or rename some."""
         saving.save_own(self, destination, prefix, keep_vars)
+
+    def register_state_dict_pre_hook(self, hook: Function) -> RemovableHandle:
+        """`hook(module, prefix, keep_vars)` runs before the module is saved."""
+        return add(self._hook_tables().save_pre, Hook(hook))
+
+    def register_state_dict_post_hook(self, hook: Function) -> RemovableHandle:
+        """`hook(module, state_dict, prefix, local_metadata)` runs after the children are saved."""
+        return add(self._hook_tables().save_post, Hook(hook))
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False

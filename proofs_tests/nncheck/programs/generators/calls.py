@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from nncheck.programs.building import NAMES, Builder
-from nncheck.programs.generators.checkpoints import load, load_plain_dict
+from nncheck.programs.generators.checkpoints import load, load_new_values, load_plain_dict, save
 from nncheck.programs.generators.trees import add_layer
 from nnspec.fixtures import HOOKS, RESHAPING
 from nnspec.machine import operations as ops
@@ -77,6 +77,13 @@ def load_with_hooks(b: Builder) -> None:
         _add_hook(b, b.root(), "load_state_dict_pre", "load_state_dict_pre", "load_state_dict_post")
     _remove_hook(b)
     b.pick(load, load, load_plain_dict)(b)
+
+
+def save_with_hooks(b: Builder) -> None:
+    for _ in range(b.pick(1, 2)):
+        _add_hook(b, b.module(), "state_dict_pre", "state_dict_post", "state_dict_post")
+    _remove_hook(b)
+    b.pick(save, save, load_new_values)(b)
 
 
 def load_while_the_tree_changes(b: Builder) -> None:

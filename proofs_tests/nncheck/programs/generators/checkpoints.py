@@ -162,6 +162,11 @@ def copy(b: Builder) -> None:
     if b.has_room():
         if b.chance(0.25):
             b.make("h", lambda into: ops.AddHook(module, into, b.pick("forward", "forward_pre")))
+        if b.chance(0.1):  # two slots on one storage
+            weight, turned = b.literal("float32", (2, 2), True), b.chance(0.5)
+            view = b.make("t", lambda into: ops.View(weight, into, turned))
+            b.do(ops.SetAttr(module, "left", weight))
+            b.do(ops.Register(module, "register_buffer", "right", view))
         twin = b.make("m", lambda into: ops.Copy(module, into, method))
         # Hooks and persistence show only when the copy is used.
         match b.pick("load", "save", "call"):

@@ -1,5 +1,6 @@
 """Generators of containers, and of every edit to one."""
 
+from collections.abc import Callable
 from typing import Any, get_args
 
 from nncheck.programs.building import Builder
@@ -19,8 +20,12 @@ def _member(b: Builder, container: str) -> ops.Operand:
         return 7
     if len(b.state.modules) >= MOST_MODULES or b.chance(0.3):
         return b.child_for(container)
+    if b.chance(0.15):  # a container within a container, mostly of the same class
+        own = b.state.modules[b.ref(container)].kind
+        if inner := _new(b, b.pick(own, own, b.pick(*get_args(ContainerKind))), (1, 2)):
+            return inner
     member = b.new_module()
-    if b.chance(0.4):  # the others have no weights
+    if b.chance(0.5):  # the others have no weights
         b.do(ops.SetAttr(member, b.name(), b.tensor(parameter=True)))
     return member
 
@@ -51,8 +56,8 @@ def _attached(b: Builder, kind: str) -> str | None:
 
 
 def add_container(b: Builder) -> None:
-    if b.has_room():
-        _attached(b, b.pick(*get_args(ContainerKind)))
+    if b.has_room() and (c := _attached(b, b.pick(*get_args(ContainerKind)))) and b.chance(0.3):
+        b.make("c", lambda into: ops.StateDict(c, into))
 
 
 def _chosen(b: Builder, kinds: tuple[str, ...]) -> str | None:
@@ -68,13 +73,33 @@ def _other(b: Builder, container: str) -> str:
     return new or b.pick(*b.of_kind(kind))
 
 
-def edit_list(b: Builder) -> None:
-    if not (c := _chosen(b, LISTS)):
+def _around(b: Builder, kinds: tuple[str, ...], edit: Callable[[Builder, str], None]) -> None:
+    """Sometimes the edit falls between a save and a load, so that the keys no longer fit."""
+    if not (c := _chosen(b, kinds)):
         return
+    saved = b.make("c", lambda into: ops.StateDict(c, into)) if b.chance(0.25) else None
+    edit(b, c)
+    if saved:
+        if b.chance(0.5):
+            b.do(ops.DelItem(c, -1) if kinds is LISTS else ops.DelKey(c, b.name()))
+        b.do(ops.Load(c, saved, b.pick(None, False, False), b.flag()))
+
+
+def edit_list(b: Builder) -> None:
+    _around(b, LISTS, _edit_list)
+
+
+def edit_dict(b: Builder) -> None:
+    _around(b, DICTS, _edit_dict)
+
+
+def _edit_list(b: Builder, c: str) -> None:
     size = len(b.state.modules[b.ref(c)].members)
     index = b.dice.randint(-size - 1, size + 1) if b.chance(0.3) else b.pick(0, -1, size // 2)
     span = b.pick(None, 1, index), b.pick(None, None, -1, size), b.pick(None, None, None, 2, -1)
-    match b.pick(*["append", "insert", "remove", "new"] * 2, "set", "extend", "read", "name"):
+    match b.pick(
+        *["append", "insert", "remove", "new"] * 2, "set", "extend", "read", "name", "own"
+    ):
         case "append":
             b.do(ops.Append(c, _member(b, c)))
         case "insert":
@@ -91,6 +116,11 @@ def edit_list(b: Builder) -> None:
             _derive_list(b, c, span)
         case "read":
             b.do(b.pick(ops.GetItem(c, index), ops.GetItem(c, index), ops.Repr(c)))
+        case "own":
+            held = b.state.modules[b.ref(c)].members.values()
+            value = b.pick(c, *(h for h, ref in b.state.handles.items() if ref in held))
+            found = ops.Remove(c, value), ops.Index(c, value)
+            b.do(b.pick(*found, ops.Reverse(c), ops.SetSlice(c, _other(b, c), *span[:2])))
         case "name":
             b.do(ops.SetAttr(c, b.name(), _member(b, c)))
     if b.chance(0.4):
@@ -110,9 +140,7 @@ def _derive_list(b: Builder, c: str, span: tuple[int | None, int | None, int | N
         b.do(b.pick(ops.Append(into, _member(b, into)), ops.ListItems(into)))
 
 
-def edit_dict(b: Builder) -> None:
-    if not (c := _chosen(b, DICTS)):
-        return
+def _edit_dict(b: Builder, c: str) -> None:
     key, form = b.name(), any_of(b, ops.Update, "form")
     match b.pick("set", "set", "bad", "remove", "remove", "update", "update", "new", "read"):
         case "set":

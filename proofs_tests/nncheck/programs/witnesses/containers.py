@@ -1,7 +1,18 @@
 """The witnesses for containers, BatchNorm, properties, and what hooks and overrides are given."""
 
 from nncheck.programs.format import Program
-from nncheck.programs.witnesses.inputs import CHILD, FAKE, INPUTS, LOAD, SAVE, WEIGHT, hook
+from nncheck.programs.witnesses.inputs import (
+    CHILD,
+    FAKE,
+    INPUTS,
+    LOAD,
+    SAVE,
+    TREE,
+    WEIGHT,
+    buffer,
+    hook,
+    loading,
+)
 from nnspec.machine import operations as ops
 
 SEQUENCE = (ops.Append("m20", "m1"), ops.Append("m20", "m2"))
@@ -24,6 +35,11 @@ WITNESSES: dict[str, Program] = {
     "list.remove": (*SEQUENCE, ops.DelItem("m20", 0)),
     "list.slice": (*SEQUENCE, ops.GetSlice("m20", "m30", 1)),
     "list.combine": (*SEQUENCE, ops.Concatenate("m20", "m20", "m30"), ops.Repeat("m20", 2, "m31")),
+    "list.finds-by-identity": (
+        *(ops.Append("m22", "p0"), ops.Append("m22", "p1")),
+        *(ops.Index("m22", "p1"), ops.Remove("m22", "p1")),
+    ),
+    "list.rearrange": (*LIST, *SEQUENCE, ops.Reverse("m21"), ops.SetSlice("m21", "m20", 1, 2)),
     "list.wrong-member": (ops.Append("m21", 7),),
     "list.wraps-tensors": (ops.Append("m22", "t0"),),
     "dict.construct": (*DICT, ops.RebuildDict("m23", "m30")),
@@ -58,6 +74,12 @@ WITNESSES: dict[str, Program] = {
     "load.hooks-get-lists": (
         *(SAVE, WEIGHT, CHILD, ops.AddHook("m1", "h0", "load_state_dict_pre", "inspect")),
         ops.Load("m0", "c0", strict=False),
+    ),
+    "state.pre-hook": (CHILD, ops.AddHook("m1", "h0", "state_dict_pre"), SAVE),
+    "state.post-hook": (*TREE, hook("state_dict_post", "replace"), SAVE, *loading(False, a="t0")),
+    "copy.keeps-sharing": (
+        *(WEIGHT, ops.View("p0", "t9"), buffer("b", "t9")),
+        ops.Copy("m0", "m30"),
     ),
     "load.override-arguments": (*RECORDED, SAVE, LOAD),
     "state.override-arguments": (*RECORDED, ops.StateDict("m0", "c0", keep_vars=True)),
