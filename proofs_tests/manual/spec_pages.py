@@ -26,7 +26,7 @@ from nncheck.proofs.evidence import laws_of
 from nnspec.clauses import Clause
 from nnspec.machine.world import RULES
 from nnspec.numbers.formats import NAMED, FloatFormat
-from nnspec.profiles import CHOICES, PROFILES
+from nnspec.profiles import CHOICES, PROFILES, Choice
 from nnspec.stepping import CLAUSES, TOPICS
 
 TEMPLATES = Path(__file__).with_name("chapters")
@@ -150,12 +150,22 @@ def case_code() -> str:
 
 
 def choice_table() -> str:
+    def options(c: Choice) -> tuple[str, str, str]:
+        """A choice among several names lists the later ones under "On", with who takes each."""
+        first, *others = c.options
+        takers = {o: [n for n, p in PROFILES.items() if getattr(p, c.name) == o] for o in others}
+        named = (
+            listed(names) + f": {option}" * isinstance(option, str)
+            for option, names in takers.items()
+            if names
+        )
+        return c.options[first], ", or ".join(c.options[o] for o in others), "; ".join(named)
+
     rows = (
         (
             code(c.name),
             c.question,
-            *c.options,
-            listed(name for name, profile in PROFILES.items() if getattr(profile, c.name)),
+            *options(c),
             ", ".join(_operation_link(op) for op in RULES if Reads(c.name) in events(op)),
         )
         for c in CHOICES

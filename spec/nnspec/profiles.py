@@ -4,12 +4,17 @@ A choice exists only for behaviour that a framework intends. No choice switches 
 has no default, so adding one means deciding it for every profile.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 
 def _choice(question: str, no: str, yes: str) -> Any:
-    return field(metadata={"question": question, "options": (no, yes)})
+    return field(metadata={"question": question, "options": {False: no, True: yes}})
+
+
+def _one_of(question: str, *names: str) -> Any:
+    return field(metadata={"question": question, "options": {name: name for name in names}})
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,9 @@ class Profile:
     )
     omits_placeholders: bool = _choice("Lazy placeholders in `state_dict`", "listed", "left out")
     e4m3fn_saturates: bool = _choice("Overflow into float8_e4m3fn", "NaN", "saturates")
+    mx_scale_rule: str = _one_of("The rule for an E8M0 scale", "floor", "ceil", "round-up", "even")
+    float_scale_rule: str = _one_of("The rule for a float scale", "nearest", "nearest-normal")
+    int8_is_symmetric: bool = _choice("The lowest int8 element of a block", "-128", "-127")
 
     def saturates(self, dtype: str) -> bool:
         """Whether a plain cast into `dtype` saturates."""
@@ -66,13 +74,14 @@ class Profile:
 class Choice:
     name: str
     question: str
-    options: tuple[str, str]  # when the field is False, and when it is True
+    options: Mapping[bool | str, str]  # each value of the field, and what it means
 
 
 CHOICES = tuple(Choice(f.name, **f.metadata) for f in fields(Profile) if f.metadata)
 
 _NAMES = ("reference", "torch", "lucid", "paddle", "mlx")
-# One column for each of those names. A framework without the feature follows the reference.
+# One column for each of those names, with the number of its option. A framework without the
+# feature follows the reference.
 _TAKEN = {
     "guards_parameters": (0, 1, 1, 1, 0),
     "guards_registered_names": (0, 1, 1, 1, 0),
@@ -93,9 +102,15 @@ _TAKEN = {
     "opaque_placeholders": (0, 1, 0, 0, 0),
     "omits_placeholders": (0, 0, 1, 0, 0),
     "e4m3fn_saturates": (0, 1, 0, 1, 0),
+    "mx_scale_rule": (0, 0, 0, 0, 2),
+    "float_scale_rule": (0, 0, 0, 0, 0),
+    "int8_is_symmetric": (0, 0, 0, 0, 0),
 }
-PROFILES = {
-    name: Profile(name, **{choice: bool(row[column]) for choice, row in _TAKEN.items()})
-    for column, name in enumerate(_NAMES)
-}
+
+
+def _column(number: int) -> dict[str, Any]:
+    return {one.name: list(one.options)[_TAKEN[one.name][number]] for one in CHOICES}
+
+
+PROFILES = {name: Profile(name, **_column(column)) for column, name in enumerate(_NAMES)}
 REFERENCE, TORCH, LUCID = (PROFILES[name] for name in _NAMES[:3])

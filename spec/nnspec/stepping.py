@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from nnspec import conversion, scalars, tensors
+from nnspec import conversion, quantizing, scalars, tensors
 from nnspec.clauses import REGISTRY
 from nnspec.machine.heap import State
 from nnspec.machine.operations import Op
@@ -55,6 +55,7 @@ CHAPTERS = (
     init,
     messages,
     scalars,
+    quantizing,
 )
 TOPICS = {
     "tensor": "Tensors",
@@ -80,6 +81,7 @@ TOPICS = {
     "init": "Weight initialisation",
     "error": "What an error names",
     "cast": "Scalar casts",
+    "block": "Block-scaled formats",
     "encoding": "Scalar encodings",
     "container": "TorchLean containers",
 }

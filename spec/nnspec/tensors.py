@@ -86,7 +86,7 @@ def converted(world: World, words: Words, source: str, target: str) -> Words:
     """The words of a tensor, cast by the profile's default rules."""
     if source == target:
         return words
-    require(target != "float8_e8m0fnu", "nothing casts to E8M0")
+    require(target != "float8_e8m0fnu", "a module or its state is cast to E8M0")
     known = tuple(Loose.ANY if isinstance(word, Drawn) else word for word in words)
     world.casts.append(Cast(source, target, tuple(w if isinstance(w, int) else 0 for w in known)))
     saturate = world.profile.saturates(target)

@@ -34,8 +34,6 @@ class Conversion:
             raise ValueError(
                 f"unknown rounding {self.rounding!r}; use one of {', '.join(ROUNDINGS)}"
             )
-        if isinstance(self.target, ScaleFormat) and self.source != self.target:
-            raise ValueError("float8_e8m0fnu is only stored and decoded: nothing casts to it")
 
     @property
     def source_bits(self) -> int:
@@ -90,6 +88,8 @@ def convert(word: Word, how: Conversion) -> Word:
         return encoded(size, number, target, how)
     if isinstance(target, IntegerFormat):
         return _to_integer(number, target)
+    if isinstance(target, ScaleFormat):
+        return _to_power(normalised(number), target, how)
     return where(number.nan, 1, where(number.zero, 0, 1))
 
 
@@ -230,3 +230,14 @@ def _to_integer(number: Number, target: IntegerFormat) -> Word:
     size = where(number.exponent < number.bias + value_bits, size, limit)
     size = where(number.nan, 0, where(number.infinite, limit, size))
     return where(number.sign < 1, size, 0 - size if target.signed else 0) & (1 << target.width) - 1
+
+
+def _to_power(number: Number, target: ScaleFormat, how: Conversion) -> Word:
+    """The significand rounds to 1 or 2. Zero and negative values give NaN, as in ml_dtypes."""
+    nan, lowest = (1 << target.width) - 1, number.bias + 1 - target.bias
+    past = nan - how.saturate
+    doubled = _rounded(number.significand, number.sign.of(number.point), number.sign, how.rounding)
+    power = (number.exponent + doubled).at_least(max(lowest, 0)) - lowest
+    power = power.at_most(_by_direction(number.sign, how.rounding, past, nan - 1))
+    power = where(number.zero, nan, where(number.infinite, past, power))
+    return where(number.sign > 0, nan, where(number.nan, nan, power))

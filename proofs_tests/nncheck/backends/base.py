@@ -52,6 +52,10 @@ def declared(names: Iterable[str], among: Iterable[str]) -> frozenset[str]:
 def declared_profile(name: str, choices: Mapping[str, Any]) -> Profile:
     declared([name], PROFILES)
     declared(choices, (choice.name for choice in CHOICES))
+    for choice in CHOICES:
+        if (option := choices.get(choice.name)) not in (None, *choice.options):
+            known = ", ".join(map(repr, choice.options))
+            raise CannotRun(f"the choice {choice.name} is one of {known}, not {option!r:.80}")
     own = replace(PROFILES[name], **choices)
     return own if own == PROFILES[name] else replace(own, name="its own")
 

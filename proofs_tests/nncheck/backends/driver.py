@@ -21,6 +21,7 @@ from nncheck.backends.child import Child
 from nncheck.backends.operations import RESULT_VIEWS, Calls, unsigned
 from nncheck.cases import CASES
 from nncheck.errors import CannotRun
+from nncheck.programs import block_forms
 from nncheck.programs.checks import CHECKS, RunCase
 from nncheck.runner import loading
 from nncheck.runner.calls import Call, Named, Partial
@@ -160,6 +161,7 @@ class DriverBackend(Backend):
             "simulated": self.about["simulated"] and self.device == "cpu",
             "rounding": not any(self._misfits(Call("cast", (), {"rounding": 0}))),
             **dict.fromkeys(("messages", "cpu", self.device), True),
+            **dict.fromkeys(declared(given.get("BLOCKS", ()), block_forms.CAPABILITIES), True),
         }
         dtypes = declared(self.about["dtypes"], NAMED)
         self.capabilities = dtypes | {trait for trait, is_so in has.items() if is_so}
@@ -177,6 +179,8 @@ class DriverBackend(Backend):
             free = among - self.functions.keys() - given.keys() if word not in among else ()
             for near in get_close_matches(word, free, 1, 0.85):
                 raise CannotRun(f"{name} defines {word}, which nothing uses; did you mean {near}?")
+        if {"quantize", "dequantize"} & self.functions.keys() and not given.get("BLOCKS"):
+            raise CannotRun(f"{name} must list its block-scaled formats in BLOCKS")
         for first, others in GOES_WITH.items():
             if first in self.functions and (absent := set(others) - self.functions.keys()):
                 raise CannotRun(f"{name} has {first}, so it needs {', '.join(sorted(absent))} too")

@@ -12,6 +12,7 @@ from dataclasses import MISSING, fields
 from functools import cache
 from typing import Any
 
+from nncheck.backends.block_calls import dequantizing_call, quantizing_call
 from nncheck.programs.format import HANDLE_FIELDS, name_of
 from nncheck.runner.calls import Call, Named, Partial, Words, call
 from nnspec.conversion import PYTHON_NAMES
@@ -22,7 +23,13 @@ from nnspec.scalars import is_tensor_cast
 from nnspec.tensors import META, word_count
 
 # These only put a result in the spec's form. A script that does not look at it leaves them out.
-RESULT_VIEWS = ("incompatible_keys", "output_of", "tensors_read")
+RESULT_VIEWS = (
+    "incompatible_keys",
+    "output_of",
+    "tensors_read",
+    "words_of_parts",
+    "words_of_floats",
+)
 _TAKEN = {"float", "type", "eval", "compile", "repr", "pickle"}  # their functions end in `_`
 
 
@@ -263,6 +270,12 @@ class Calls:
             found.bias,
             str(found.encoding),
         )
+
+    def _quantize(self, op: ops.Quantize) -> Call:
+        return call("words_of_parts", quantizing_call(op))
+
+    def _dequantize(self, op: ops.Dequantize) -> Call:
+        return call("words_of_floats", dequantizing_call(op))
 
     def encoding(self, scalar: ops.Scalar) -> Call:
         real = call(

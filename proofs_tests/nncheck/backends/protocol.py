@@ -26,7 +26,7 @@ HELLO = {
         "level": {"enum": list(Level)},
         "choices": {
             "type": "object",
-            "properties": {choice.name: {"type": "boolean"} for choice in CHOICES},
+            "properties": {choice.name: {"enum": list(choice.options)} for choice in CHOICES},
             "additionalProperties": False,
         },
     },
@@ -43,6 +43,8 @@ def with_words(op: ops.Op, result: Any, convert: Callable[[Any], Any]) -> Any:
 
     match op:
         case ops.Cast() | ops.Encode() | ops.Decode() | ops.CheckedWord():
+            return each(result)
+        case ops.Quantize() | ops.Dequantize():
             return each(result)
         case ops.ReadJson() | ops.ReadStream() | ops.ReadTlstate():
             return [[list(shape), each(words)] for shape, words in result]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import get_args
 
 from nncheck.backends.traits import TRAITS, formats_and_devices
+from nncheck.programs import block_forms
 from nncheck.programs.format import OPERATIONS, field_types, name_of
 from nnspec.fixtures import RESHAPING, ContainerKind, HookKind
 from nnspec.machine import operations as ops
@@ -44,7 +45,9 @@ METHODS = frozenset(
     for kind in (ops.Register, ops.Walk, ops.Lookup, ops.Shorthand, ops.Copy)
     for method in get_args(field_types(kind)["method"])
 )
-EVERYTHING = frozenset({*OPERATIONS, *METHODS, *HOOKS, *NAMED, *TRAITS, *FEATURES}) - {"run_case"}
+EVERYTHING = frozenset(
+    {*OPERATIONS, *METHODS, *HOOKS, *NAMED, *TRAITS, *FEATURES, *block_forms.CAPABILITIES}
+) - {"run_case"}
 
 
 def needs(op: ops.Op) -> set[str]:

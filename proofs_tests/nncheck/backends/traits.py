@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from nncheck.programs.block_forms import BlockOp, block_needs
 from nncheck.programs.format import handles_in
 from nnspec.clauses import Aspect
 from nnspec.machine.heap import Home, Ref, State, words_of
@@ -47,6 +48,8 @@ def moot_clauses(has: Collection[str]) -> dict[str, str]:
 
 def formats_and_devices(op: Op) -> set[str]:
     """Those that an operation names."""
+    if isinstance(op, BlockOp):
+        return block_needs(op)
     values = vars(op)
     formats = [
         values.get(field) for field in ("dtype", "source", "target") if field not in handles_in(op)

@@ -10,10 +10,11 @@ import numpy as np
 from mlx import nn
 from mlx.utils import tree_flatten
 
-from nncheck.drivers.support import log
+from nncheck.drivers.support import log, packed, unpacked
 
 PROFILE = "mlx"
 IMMUTABLE = True
+BLOCKS = {"mxfp4_e2m1", "mxfp8_e4m3", "nvfp4", "from-bfloat16", "from-float16"}
 Checkpoint = dict[str, Any]
 
 mx.set_default_device(mx.cpu)
@@ -64,6 +65,20 @@ def dtype_of(a: Any) -> str:
 
 def shape_of(a: Any) -> list[int]:
     return list(a.shape)
+
+
+# Block-scaled formats
+
+
+def quantize(values: Any, format: str, dtype: str | None = None) -> Any:
+    x = mx.array(values).astype(mx.bfloat16) if dtype else mx.array(values)
+    data, scales = map(np.array, mx.quantize(x, mode=format[:5]))
+    return scales, unpacked(data.view("u1"), 4) if "fp4" in format else data.view("u1")
+
+
+def dequantize(scales: Any, elements: Any, format: str) -> Any:
+    data = mx.array((packed(elements, 4) if "fp4" in format else elements).view("u4"))
+    return np.array(mx.dequantize(data, mx.array(scales), mode=format[:5], dtype=mx.float32))
 
 
 # Modules

@@ -5,10 +5,20 @@ import os
 import tempfile
 from typing import Any
 
-from nncheck.drivers.support import package, requires
+import numpy as np
+
+from nncheck.drivers.support import package, packed, requires, unpacked
 
 fw = package()
 nn = fw.nn
+
+BLOCKS = {
+    *("mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4_e2m1", "mxint8", "nvfp4"),
+    *("scaled_e4m3", "scaled_e5m2", "scaled_int8", "short-blocks"),
+    *("rule-floor", "rule-ceil", "rule-round-up", "rule-even", "rule-nearest"),
+    *("rule-nearest-normal", "from-bfloat16", "from-float16", "from-float64"),
+    *("tensor-scale", "auto-tensor-scale"),
+}
 
 
 @requires("FakeTensor")
@@ -118,3 +128,20 @@ def read_tlstate(data: bytes, encoding: Any, shapes: list[Any]) -> Any:
 def tensors_read(tensors: Any, is_complex: bool) -> Any:
     rows = (-1, 2) if is_complex else (-1,)
     return [(list(shape), words.reshape(rows).tolist()) for shape, words in tensors]
+
+
+def element_bits(format: str) -> int:
+    return 4 if "fp4" in format else 6 if "fp6" in format else 8
+
+
+@requires("Quantized")
+def quantize(values: Any, format: str, dtype: str | None = None, **options: Any) -> Any:
+    q = fw.quantize(fw.cast(values, dtype) if dtype else values, format, **options)
+    parts = q.scales, unpacked(q.data, element_bits(format))[..., : values.shape[-1]]
+    return (*parts, np.float32(q.tensor_scale)) if options.get("tensor_scale") == "auto" else parts
+
+
+@requires("Quantized")
+def dequantize(scales: Any, elements: Any, format: str, **options: Any) -> Any:
+    data = packed(elements, element_bits(format))
+    return fw.dequantize(fw.Quantized(format, elements.shape, data, scales, **options))

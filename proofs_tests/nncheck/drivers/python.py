@@ -46,6 +46,31 @@ def word_array(words: list[int], unsigned: str) -> Any:
     return np.array(words, unsigned)
 
 
+def viewed(array: Any, dtype: str) -> Any:
+    return array.view(dtype)
+
+
+def padded(array: Any, zeros: int) -> Any:
+    return np.pad(array, (0, zeros))
+
+
+def shaped(array: Any, shape: tuple[int, ...]) -> Any:
+    return array.reshape(shape)
+
+
+def words_of_floats(array: Any) -> Any:
+    flat = np.ravel(array)
+    return flat.view(f"u{flat.itemsize}").tolist()
+
+
+def words_of_parts(parts: Any) -> Any:
+    return [words_of_floats(part) for part in parts]
+
+
+def bytes_of_parts(parts: Any) -> Any:
+    return np.concatenate([np.ravel(part).view("u1") for part in parts])
+
+
 def output_of(y: Any) -> Any:
     return number(y), None
 

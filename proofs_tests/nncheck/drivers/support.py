@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 log: list[Any] = []  # what hooks and overrides saw during one operation
@@ -34,6 +36,21 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(b, list):
         return isinstance(a, list | tuple) and len(a) == len(b) and all(map(same, a, b))
     return type(a) is type(b) and a == b if isinstance(b, int | str) else a is b
+
+
+def unpacked(data: Any, width: int) -> Any:
+    """The elements in rows of bytes that they fill from the lowest bit upward, one in each byte."""
+    if width == 4:
+        return np.stack([data & 15, data >> 4], -1).reshape(*data.shape[:-1], -1)
+    if width == 8:
+        return data
+    bits = np.unpackbits(data, -1, data.shape[-1] * 8 // width * width, "little")
+    return np.packbits(bits.reshape(*data.shape[:-1], -1, width), -1, "little")[..., 0]
+
+
+def packed(elements: Any, width: int) -> Any:
+    bits = np.unpackbits(elements[..., None], -1, width, "little")
+    return np.packbits(bits.reshape(*elements.shape[:-1], -1), -1, "little")
 
 
 class ForwardError(Exception):

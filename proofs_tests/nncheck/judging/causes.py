@@ -38,7 +38,8 @@ class Cause:
         pairs = {finding.divergence.where for finding in self.findings} - {""}
         if len(pairs) < 2 or self.first.is_titled:
             return title
-        return f"{title} (and {len(pairs) - 1} more {'pair' if len(pairs) == 2 else 'pairs'})"
+        kind = "pair" if "->" in self.first.divergence.where else "format"
+        return f"{title} (and {len(pairs) - 1} more {kind}{'s' * (len(pairs) > 2)})"
 
 
 def _are_one_fault(one: Finding, other: Finding) -> bool:

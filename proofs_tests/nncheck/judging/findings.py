@@ -37,7 +37,7 @@ class Signature(NamedTuple):
 
     def is_shown_by(self, divergence: Divergence) -> bool:
         """Under the same clause; a cast's pattern is the same whatever clause its word fires."""
-        is_under = self.clause is divergence.clause or bool(divergence.where)
+        is_under = self.clause is divergence.clause or divergence.where in self.trigger
         return is_under and self.code == divergence.code and self.trigger <= divergence.tags
 
     def explains(self, divergence: Divergence) -> bool:

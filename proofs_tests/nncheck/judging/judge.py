@@ -8,11 +8,13 @@ from nncheck.backends.base import Backend, Broken, Report
 from nncheck.backends.traits import formats_and_devices
 from nncheck.errors import Lost
 from nncheck.judging.blame import blamed
+from nncheck.judging.blocks import block_divergences
 from nncheck.judging.casts import CastJudge
 from nncheck.judging.comparing import Comparer
 from nncheck.judging.differences import Difference, Divergence, in_words
 from nncheck.judging.outcomes import other_differences, unnamed_cause, wrong_error
 from nncheck.programs import situations
+from nncheck.programs.block_forms import BlockOp
 from nncheck.programs.checks import INTERRUPTING, RunCase
 from nncheck.programs.format import Program, handles_in, name_of
 from nncheck.programs.tracing import Trace, trace_covered
@@ -120,6 +122,9 @@ class Judge:
             casts = CastJudge(self.backend, self.profile, lambda one: self.perform(one, (), index))
             comparer.step += 1
             return casts.divergences(op, step, report), True
+        if isinstance(op, BlockOp):
+            comparer.step += 1
+            return block_divergences(self.profile, op, step, report), True
         if isinstance(op, RunCase):
             comparer.step += 1
             return self._case(op, step, report)

@@ -5,8 +5,10 @@ import re
 from typing import Any, get_args
 
 from nncheck.cases import CASES
+from nncheck.judging.blocks import place_of
 from nncheck.judging.differences import Difference, Divergence, Path
 from nncheck.numbers.describe import describe
+from nncheck.programs.block_forms import BlockOp
 from nncheck.programs.checks import RunCase
 from nncheck.programs.format import name_of
 from nnspec.fixtures import ContainerKind
@@ -185,6 +187,8 @@ def detail(divergence: Divergence, difference: Difference) -> str:
             if isinstance(op, ops.Cast):
                 inputs = [describe(word, parse_format(op.source)) for word in op.words]
                 place = f"input {', '.join(inputs[:2])}{', ...' * (len(inputs) > 2)}"
+            if isinstance(op, BlockOp):
+                place = place_of(op, difference)
             return f"{place}   expected {describe(expected, target)}   got {describe(got, target)}"
         case "same" | "shares" | "same-word" | "other-words" if difference.other:
             when = "" if difference.other.step == len(divergence.program) - 1 else "the earlier "

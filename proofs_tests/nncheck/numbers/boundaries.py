@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from nnspec.numbers.e8m0 import floor_log2
 from nnspec.numbers.formats import (
     FLOAT32,
     FLOAT64,
@@ -27,10 +28,14 @@ def threshold_count(target: RealFormat) -> int:
     """The last thresholds lie just past the target's range."""
     if isinstance(target, FloatFormat):
         return 2 * (target.largest + 1) + 1
+    if isinstance(target, E8M0Format):
+        return 2 * target.nan + 1
     return 2 * (target.highest + 2) + 1 if isinstance(target, IntFormat) else 3
 
 
 def threshold(number: int, target: RealFormat) -> Finite:
+    if isinstance(target, E8M0Format):
+        return Finite(False, 2 + number % 2 << number // 2, 2 << target.bias)
     if not isinstance(target, FloatFormat):
         return Finite(False, number, 2)
     twice = steps(number // 2, target) + steps((number + 1) // 2, target)
@@ -41,6 +46,8 @@ def threshold_below(value: Finite, target: RealFormat) -> int:
     """The number of the target's value at or below this size."""
     if isinstance(target, FloatFormat):
         return 2 * locate(value, target)[0]
+    if isinstance(target, E8M0Format) and value.numerator:
+        return 2 * max(floor_log2(abs(value.fraction)) + target.bias, 0)
     return 2 * abs(value.truncated)
 
 

@@ -8,7 +8,7 @@ from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.describe import bit_fields, describe, hex_word, number_text, to_digits
 from nnspec.clauses import REGISTRY
 from nnspec.numbers.casts import Rounding, cast_value
-from nnspec.numbers.formats import FloatFormat, IntFormat, RealFormat, format_name
+from nnspec.numbers.formats import E8M0Format, FloatFormat, IntFormat, RealFormat, format_name
 from nnspec.numbers.rounding import locate
 from nnspec.numbers.words import Finite, Loose, Word, decode
 
@@ -74,7 +74,7 @@ def _neighbour(value: Finite, target: RealFormat, side: Rounding) -> int | None:
     if isinstance(target, IntFormat):
         whole = value.fraction // 1 if side is Rounding.DOWN else -(-value.fraction // 1)
         word, _ = cast_value(Finite.of(whole), target)
-    elif isinstance(target, FloatFormat):
+    elif isinstance(target, FloatFormat | E8M0Format):
         word, _ = cast_value(value, target, side, saturate=True)
     else:
         return None

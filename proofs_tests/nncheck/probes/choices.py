@@ -1,17 +1,19 @@
-"""For each choice of a profile, a program that tells its two options apart."""
+"""For each choice of a profile, a program that tells its options apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from nncheck.judging.findings import write_up
 from nncheck.judging.judge import Judge
 from nncheck.processes.worker import Crash
 from nncheck.programs.format import Program
 from nncheck.programs.witnesses import completed, witness
+from nncheck.programs.witnesses.blocks import block, telling_rules_apart
 from nncheck.programs.witnesses.inputs import SAVE, WEIGHT, loading
 from nncheck.running.dispatch import Setting, ask
 from nncheck.running.jobs import fitted
-from nnspec.machine.operations import Cast
+from nnspec.machine.operations import Cast, Op
 from nnspec.profiles import CHOICES, Choice
 
 # The clause whose witness does it. It may depend on earlier choices only.
@@ -40,7 +42,13 @@ PROGRAMS = {
 _OVERFLOW = 0x44800000  # 1024 as a float32
 
 
-def program_for(choice: Choice, device: str = "cpu") -> Program:
+def program_for(
+    choice: Choice, device: str = "cpu", can: Callable[[Op], bool] = lambda op: True
+) -> Program:
+    if choice.name.endswith("_scale_rule"):
+        return telling_rules_apart(choice.name.partition("_")[0], can)
+    if choice.name == "int8_is_symmetric":
+        return block(-2 + 2**-9, format="mxint8")
     if choice.name == "e4m3fn_saturates":
         return (Cast("float32", "float8_e4m3fn", (_OVERFLOW,), device=device),)
     if choice.name in PROGRAMS:
@@ -51,25 +59,27 @@ def program_for(choice: Choice, device: str = "cpu") -> Program:
 @dataclass(frozen=True)
 class Detected:
     choice: Choice
-    taken: bool | Literal["neither", "unsupported", "error"]  # a bool is the profile's field
+    taken: bool | str  # the profile's field; or else "neither", "unsupported" or "error"
     detail: str = ""
 
     @property
     def text(self) -> str:
-        return self.choice.options[self.taken] if isinstance(self.taken, bool) else self.taken
+        return self.choice.options.get(self.taken, str(self.taken))
 
 
 @dataclass
 class _Detect:
     choice: Choice
-    earlier: dict[str, bool]
+    earlier: dict[str, bool | str]
 
     def run(self, judge: Judge) -> Detected:
         own, fitting, but_for_warnings, wrongs = judge.profile, [], [], []
-        for option in (False, True):
+        for option in self.choice.options:
             field: Any = self.earlier | {self.choice.name: option}
             judge.profile = replace(own, **field)
-            traced = fitted(judge, program_for(self.choice, judge.backend.device))
+            traced = fitted(
+                judge, program_for(self.choice, judge.backend.device, judge.backend.can)
+            )
             if isinstance(traced, str):
                 continue
             found = [one for one in judge.run(traced) if one.code not in ("message", "order")]
@@ -88,8 +98,8 @@ class _Detect:
         return Detected(self.choice, fitting[0] if len(fitting) == 1 else "unsupported")
 
 
-def options_taken(found: list[Detected]) -> dict[str, bool]:
-    return {one.choice.name: one.taken for one in found if isinstance(one.taken, bool)}
+def options_taken(found: list[Detected]) -> dict[str, bool | str]:
+    return {one.choice.name: one.taken for one in found if one.taken in one.choice.options}
 
 
 def detect(setting: Setting) -> list[Detected]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from nncheck.errors import CannotRun
 from nncheck.programs.migration import migrated
-from nnspec.machine.operations import Handle, InitSpec, Op
+from nnspec.machine.operations import Bits, Handle, InitSpec, Op
 
 Program = tuple[Op, ...]
 Json = dict[str, Any]
@@ -97,6 +97,10 @@ def schema_definitions() -> Json:
     return operations | {"init_spec": _record_schema(InitSpec)}
 
 
+def _is_word(hint: Any) -> bool:
+    return hint == Bits or Bits in get_args(hint)
+
+
 def _encoded(value: Any, hint: Any) -> Any:
     if is_dataclass(value):
         hints = field_types(type(value))
@@ -104,7 +108,7 @@ def _encoded(value: Any, hint: Any) -> Any:
         return {name: _encoded(getattr(value, name), hints[name]) for name in given}
     if isinstance(value, tuple):
         return [_encoded(item, _item_type(hint, at)) for at, item in enumerate(value)]
-    return hex(value) if get_args(hint) == (int, "word") else value
+    return hex(value) if _is_word(hint) and isinstance(value, int) else value
 
 
 def _decoded(value: Any, hint: Any) -> Any:
@@ -115,7 +119,7 @@ def _decoded(value: Any, hint: Any) -> Any:
         return tuple(_decoded(item, _item_type(hint, at)) for at, item in enumerate(value))
     if isinstance(value, float):  # the schema lets 2.0 stand for 2
         return int(value)
-    return int(value, 16) if get_args(hint) == (int, "word") else value
+    return int(value, 16) if _is_word(hint) and str(value).startswith("0x") else value
 
 
 def _item_type(hint: Any, at: int) -> Any:

@@ -7,6 +7,7 @@ from nncheck.programs import situations
 from nncheck.programs.building import Abilities, Builder, Trigger
 from nncheck.programs.generators import (
     aliases,
+    blocks,
     calls,
     checkpoints,
     containers,
@@ -67,6 +68,7 @@ THEMES: dict[str, tuple[Generator, ...]] = {
     "copy": (checkpoints.copy,),
     "init": (init.initialise, init.initialise, init.fill_at_an_edge),
     "cast": (scalars.cast,),
+    "block": (blocks.use_blocks,),
     "encoding container": (
         scalars.encode_or_decode,
         scalars.read_json,

@@ -10,6 +10,7 @@ from functools import cache
 from math import prod
 from typing import Any
 
+from nncheck.programs.block_forms import plainer_blocks
 from nncheck.programs.format import Program, handles_in
 from nncheck.programs.tracing import Trace, trace_covered
 from nnspec.machine import operations as ops
@@ -49,6 +50,7 @@ def shrink(
     while kept.cache_info().misses < MOST_TRIES:
         start = program
         for edits in (
+            plainer_blocks,
             _drops,
             _merges,
             _flattenings,

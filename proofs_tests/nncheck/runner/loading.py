@@ -32,11 +32,19 @@ class Driver:
         is_driver = (
             name.endswith(".py") or "nn" not in names or {"PACKAGE", "new_module"} & {*names}
         )
-        is_driver = is_driver and {"PACKAGE", "new_module", "cast", "from_bits"} & {*names}
+        is_driver = is_driver and {
+            "PACKAGE",
+            "new_module",
+            "cast",
+            "from_bits",
+            "quantize",
+            "dequantize",
+        } & {*names}
         if not is_driver and not _has(found, "nn.Module"):
             raise ValueError(
-                f"{name} is no driver, since it defines none of cast, from_bits, new_module and "
-                "PACKAGE; and it is no package with PyTorch's names, since it has no nn.Module"
+                f"{name} is no driver, since it defines none of cast, quantize, from_bits, "
+                "new_module and PACKAGE; and it is no package with PyTorch's names, since it has "
+                "no nn.Module"
             )
         self.package: Any = names.get("PACKAGE") if is_driver else found
         self.name = Path(name).stem if name.endswith(".py") else name

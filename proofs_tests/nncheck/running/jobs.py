@@ -249,7 +249,11 @@ class WriteUp:
                     return found
             return None
 
-        if self.shrinks and first.difference is not None and not first.where:
+        if (
+            self.shrinks
+            and first.difference is not None
+            and not isinstance(first.program[-1], Cast)
+        ):
             small = shrink(
                 judge.profile,
                 first.program,

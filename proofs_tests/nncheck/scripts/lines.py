@@ -9,9 +9,11 @@ import numpy as np
 from nncheck.backends.operations import RESULT_VIEWS, Calls
 from nncheck.judging.differences import Difference, Divergence, Path, Sighting
 from nncheck.judging.wording import expression
+from nncheck.programs.block_forms import BlockOp
 from nncheck.programs.tracing import Trace
 from nncheck.runner.calls import Call, Named, Partial, Words, call
 from nncheck.runner.observing import FUNCTION_OF
+from nncheck.scripts.blocks import block_lines
 from nnspec.machine.operations import Cast, Op
 from nnspec.machine.outcomes import ANY_TEXT, Object
 from nnspec.numbers.formats import NAMED, Encoding, FloatFormat, coordinate_format, parse_format
@@ -181,6 +183,8 @@ class Lines:
                     *run,
                     f"assert {' or '.join(self._equal(name, one) for one in expected)}, {name}",
                 ]
+            case "word" if isinstance(op, BlockOp):
+                return block_lines(op, statement, self.divergence.clause, difference, HEX)
             case "word" if isinstance(op, Cast):
                 made = self.spelling.calls.of(op)
                 tensor = self.spelling.text(made.arguments[0]) if made.function == "to_bits" else ""

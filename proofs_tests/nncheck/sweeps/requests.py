@@ -11,7 +11,6 @@ from nncheck.sweeps.sweep import started
 from nnspec.numbers.formats import (
     NAMED,
     BoolFormat,
-    E8M0Format,
     FloatFormat,
     IntFormat,
     RealFormat,
@@ -53,8 +52,6 @@ def read_request(source: str, targets: str, rounding: Rounding, saturate: bool) 
     if group:
         return Request([replace(same, target=format) for format in group if format != first], True)
     named = list(dict.fromkeys(map(_word_sized, targets.split(","))))
-    if E8M0Format() in named and first != E8M0Format():
-        raise CannotRun("E8M0 is only stored and decoded: a cast to it has no result to check")
     return Request([replace(same, target=format) for format in named], False)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncheck.numbers.conversion import Conversion
-from nnspec.numbers.formats import BoolFormat, FloatFormat, IntFormat, RealFormat
+from nnspec.numbers.formats import BoolFormat, E8M0Format, FloatFormat, IntFormat, RealFormat
 from nnspec.numbers.rounding import locate
 from nnspec.numbers.words import Finite, Loose, Word, decode
 
@@ -80,7 +80,8 @@ def _is_an_end(result: int, target: RealFormat) -> bool:
     """Whether results pile up here: at zero, and at or past the largest value."""
     if isinstance(target, FloatFormat):
         return not 0 < result % target.sign_bit < target.largest
-    return result == 0 or isinstance(target, BoolFormat)
+    # E8M0 has so few words that its results are all found as runs.
+    return result == 0 or isinstance(target, BoolFormat | E8M0Format)
 
 
 def _repeated(conversion: Conversion, span: range, period: int) -> Words:

@@ -10,8 +10,9 @@ import pytest
 
 from nnspec.numbers import blocks, scales
 from nnspec.numbers.block_formats import BLOCK_FORMATS, blocks_of, pack, unpack
+from nnspec.numbers.e8m0 import cast_to_e8m0
 from nnspec.numbers.rounding import Rounding
-from nnspec.numbers.scales import ScaleRule, cast_to_e8m0, rules_for
+from nnspec.numbers.scales import ScaleRule, rules_for
 from nnspec.numbers.words import Finite, Infinity, Loose, NaN
 
 MX = [name for name in BLOCK_FORMATS if name.startswith("mx")]

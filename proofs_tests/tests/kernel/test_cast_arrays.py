@@ -144,7 +144,6 @@ def test_formats_without_a_dtype_travel_as_words():
         (np.array(["a"]), {}, TypeError, "not a dtype"),
         (np.ma.masked_all(2), {}, TypeError, "mask"),
         (np.ones(2), {"rounding": "nearest"}, ValueError, "unknown rounding"),
-        (np.ones(2), {"dtype": "float8_e8m0fnu"}, ValueError, "only stored"),
         (np.ones(2), {"source": "tf32"}, ValueError, "unsigned words"),
         (np.array([1 << 19], np.uint32), {"source": "tf32"}, ValueError, "does not fit"),
         (np.ones(2), {"out": [0, 0]}, TypeError, "numpy array"),

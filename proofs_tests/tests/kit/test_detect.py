@@ -8,6 +8,8 @@ from nncheck.probes.choices import program_for
 from nncheck.programs.tracing import trace
 from nnspec.profiles import CHOICES, PROFILES
 
+BLOCK_CHOICES = ("mx_scale_rule", "float_scale_rule", "int8_is_symmetric")
+
 
 @pytest.mark.parametrize("choice", CHOICES, ids=lambda choice: choice.name)
 def test_a_choice_has_a_program_that_depends_on_it_and_on_no_later_one(choice):
@@ -17,9 +19,11 @@ def test_a_choice_has_a_program_that_depends_on_it_and_on_no_later_one(choice):
 
     # Where every load assigns, the choices about copying loads do not arise.
     for profile in (p for p in PROFILES.values() if not p.load_always_assigns):
-        flipped = {c.name: not getattr(profile, c.name) for c in CHOICES[CHOICES.index(choice) :]}
-        assert meaning(profile, **{choice.name: flipped.pop(choice.name)}) != meaning(profile)
-        assert meaning(profile, **flipped) == meaning(profile)
+        meanings = [meaning(profile, **{choice.name: option}) for option in choice.options]
+        assert all(meanings.count(one) == 1 for one in meanings)
+        later = CHOICES[CHOICES.index(choice) + 1 :]
+        others = {c.name: min(c.options.keys() - {getattr(profile, c.name)}) for c in later}
+        assert meaning(profile, **others) == meaning(profile)
 
 
 def detected(nnspec, backend):
@@ -35,7 +39,11 @@ def detected(nnspec, backend):
 def test_detect_finds_every_option_of_a_backend(nnspec, backend, profile):
     ran, profiles, taken = detected(nnspec, backend)
     assert (ran.status, profiles) == (0, [profile])
-    assert taken | {"name": profile} == vars(PROFILES[profile])
+    lacking = {
+        name: getattr(PROFILES[profile], name) for name in BLOCK_CHOICES if backend == "torch"
+    }
+    assert all(taken[name] == "unsupported" for name in lacking)
+    assert taken | lacking | {"name": profile} == vars(PROFILES[profile])
 
 
 @pytest.mark.external

@@ -90,12 +90,12 @@ def test_a_load_that_runs_out_of_memory_has_changed_nothing(model, picture, on_s
     assert picture(model) == before
 
 
-def test_a_load_that_needs_an_undefined_cast_has_changed_nothing(model, picture):
+def test_a_refused_load_of_floats_into_scales_has_changed_nothing(model, picture):
     model[1].register_buffer(
         "scale", nnimpl.ones(1, dtype=nnimpl.uint8).view(nnimpl.float8_e8m0fnu)
     )
     before = picture(model)
-    with pytest.raises(ValueError, match=r"(?i)e8m0"):
+    with pytest.raises(RuntimeError, match="e8m0fnu has neither a zero nor a sign"):
         model.load_state_dict(sevens(model, nnimpl.float32))
     assert picture(model) == before
 

@@ -75,7 +75,7 @@ def test_the_top_e4m3fn_word_is_nan():
         (0xFF, "int8", "int16", (0xFFFF, "int-kept")),
         (1, "bool", "float16", (0x3C00, "from-bool")),
         (0, "float8_e8m0fnu", "float32", (0x00400000, "e8m0")),
-        (f32(2), "float32", "float8_e8m0fnu", (Loose.ANY, None)),
+        (f32(-2), "float32", "float8_e8m0fnu", (Loose.ANY, None)),
         (f64(1.5), "float64", "float128", (0x3FFF8 << 108, "exact")),
         (Loose.ANY, "float32", "bool", (Loose.ANY, None)),
         (Loose.ANY_NAN, "float32", "bool", (1, "to-bool")),
@@ -114,9 +114,8 @@ def test_the_hard_words_reach_every_cast_clause():
         assert all(0 <= word < 1 << coordinate_format(NAMED[name]).width for word in words)
         for mode, saturate in product(Rounding, (False, True)):
             fired.update(cast_words(2 * words, NAMED[name], target, mode, saturate)[1])
-    assert fired == {
-        clause for clause in REGISTRY.values() if clause.module == cast_words.__module__
-    }
+    modules = ("nnspec.numbers.casts", "nnspec.numbers.e8m0")
+    assert fired == {clause for clause in REGISTRY.values() if clause.module in modules}
 
 
 def test_a_custom_format_has_one_name():

@@ -162,7 +162,6 @@ def test_a_group_lists_the_casts_that_a_backend_lacks(nnspec, tmp_path):
     [
         ("ml_dtypes --from half --to narrow --rounding up", "has no"),
         ("numpy --from quad --to half", "up to 64 bits"),
-        ("numpy --from half --to e8m0", "only stored"),
         ("numpy --from half --to bf16 --profile jax", "no profile"),
     ],
 )

@@ -26,7 +26,7 @@ def test_the_command_prints_the_shader_for_its_options():
 
 @pytest.mark.parametrize(
     ("target", "cause"),
-    [("float128", "128 bits"), ("e8m0", "only stored"), ("c64", "coordinate"), ("x", "unknown")],
+    [("float128", "128 bits"), ("c64", "coordinate"), ("x", "unknown")],
 )
 def test_a_pair_with_no_shader_is_refused_with_the_cause(target, cause):
     with pytest.raises(CannotRun, match=cause):

@@ -21,7 +21,7 @@ from nnspec.numbers.words import matches
 
 OPTIONS = list(product(ROUNDINGS, (False, True)))
 NARROW = [name for name, f in FORMATS.items() if isinstance(f, FloatFormat) and f.width <= 16]
-PAIRS = [(a, b) for a, b in product(FORMATS, FORMATS) if b != "float8_e8m0fnu"]
+PAIRS = [(a, b) for a, b in product(FORMATS, FORMATS)]
 EVERY_PAIR = [(*pair, *options) for pair, options in zip(PAIRS, cycle(OPTIONS))]
 EVERY_BOUNDARY = [
     (source, target, *options)

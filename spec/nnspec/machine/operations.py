@@ -656,3 +656,30 @@ class ReadTlstate(Op):
     scalar: Scalar
     shapes: tuple[Shape, ...]
     hex: str
+
+
+# Block-scaled formats
+
+BlockFormatName = Annotated[str, "dtype"]
+Extent = Shape | Literal["tensor", "channel"]  # a block of a `scaled_` format; by default "tensor"
+
+
+class Quantize(Op):
+    format: BlockFormatName
+    shape: Shape
+    words: tuple[Bits, ...]
+    source: Dtype = "float32"
+    scale_rule: Literal["floor", "ceil", "round-up", "even", "nearest", "nearest-normal"] | None = (
+        None
+    )
+    tensor_scale: Bits | Literal["auto"] | None = None  # a float32 word
+    block: Extent | None = None
+
+
+class Dequantize(Op):
+    format: BlockFormatName
+    shape: Shape
+    scales: tuple[Bits, ...]  # one for each block, in row-major order
+    elements: tuple[Bits, ...]
+    tensor_scale: Bits | None = None
+    block: Extent | None = None

@@ -235,7 +235,7 @@ def _checked_rows(world: World, spec: InitSpec, names: list[str]) -> list[Select
 def _fill(
     world: World, slot: Tensor, fill: InitSpec, is_row: bool, who: tuple[object, str]
 ) -> Words:
-    require(slot.dtype != "float8_e8m0fnu", "nothing casts to E8M0")
+    require(slot.dtype != "float8_e8m0fnu", "a slot of E8M0, which has no zero")
     count = word_count(slot.dtype, slot.shape)
     if fill.kind != "normal":
         element = _constant(world, fill, slot.dtype)

@@ -20,6 +20,7 @@ class BlockFormat:
     scale: E8M0Format | FloatFormat
     extent: Extent
     unit: Fraction = Fraction(1)  # what the element 1 stands for
+    is_symmetric: bool = False  # whether integer elements leave their lowest word unused
 
     @property
     def largest(self) -> Fraction:

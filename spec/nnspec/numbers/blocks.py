@@ -8,14 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from nnspec.clauses import Clause
+from nnspec.clauses import Aspect, Clause, Source, clause
 from nnspec.numbers import casts
 from nnspec.numbers.block_formats import BlockFormat
-from nnspec.numbers.formats import FLOAT32, FloatFormat, IntFormat
-from nnspec.numbers.scales import NAN_BLOCK, ScaleRule, block_clause, choose_scale
+from nnspec.numbers.formats import FLOAT32, IntFormat
+from nnspec.numbers.scales import INFINITE_BLOCK, NAN_BLOCK, ScaleRule, choose_scale
 from nnspec.numbers.words import Finite, Infinity, Loose, NaN, Value, Word, decode
 
 ONE = Fraction(1)
+
+
+def _rule(slug: str, rule: str, law: int = 0) -> Clause:
+    return clause(f"block.{slug}", Source.LAW if law else Source.DECISION, rule, Aspect.VALUES, law)
 
 
 @dataclass(frozen=True)
@@ -30,26 +34,28 @@ def quantize(
 ) -> Block:
     """One block, which may be shorter than the format's."""
     scale, chosen = choose_scale(values, format, rule, tensor_scale)
-    rounded = [round_element(value, scale, format, tensor_scale) for value in values]
-    return Block(scale, tuple(word for word, _ in rounded), (chosen, *(by for _, by in rounded)))
+    found = [round_element(value, scale, format, tensor_scale) for value in values]
+    return Block(scale, tuple(word for word, _ in found), (chosen, *(by for _, by in found)))
 
 
-ZERO_SCALE = block_clause(
-    "zero-scale", "Under a scale of zero every element is a zero, and never NaN."
-)
-EXACT = block_clause("exact", "A value that is an element times the stored scale does not change.")
-ROUNDS_ONCE = block_clause(
+ZERO_SCALE = _rule("zero-scale", "Under a scale of zero every element is a zero, and never NaN.")
+EXACT = _rule("exact", "A value that is an element times the stored scale does not change.", law=5)
+ROUNDS_ONCE = _rule(
     "rounds-once",
     "An element is the exact value over the stored scale, rounded once to the nearest.",
+    law=5,
 )
-TIES_TO_EVEN = block_clause(
-    "ties-to-even", "A quotient halfway between two elements takes the even word."
+TIES_TO_EVEN = _rule(
+    "ties-to-even", "A quotient halfway between two elements takes the even word.", law=5
 )
-SATURATES = block_clause(
-    "saturates", "A quotient that rounds past the elements' range takes the last of its sign."
+SATURATES = _rule(
+    "saturates",
+    "A quotient that rounds past the elements' range takes the last of its sign.",
+    law=5,
 )
-SIGNED_ZERO = block_clause(
-    "signed-zero", "A float element that is zero, or rounds to zero, has the value's sign."
+SIGNED_ZERO = _rule(
+    "signed-zero",
+    "A float element that is zero has the value's sign, and decodes with it.",
 )
 
 
@@ -61,13 +67,15 @@ def round_element(
         return Loose.ANY, NAN_BLOCK
     divisor = stored.fraction * tensor_scale * format.unit
     if divisor == 0:
-        return _rounded(Finite(value.negative, 0), format.element)[0], ZERO_SCALE
-    return _rounded(_times(value, Finite.of(1 / divisor)), format.element)
+        return rounded(Finite(value.negative, 0), format)[0], ZERO_SCALE
+    word, fired = rounded(_times(value, Finite.of(1 / divisor)), format)
+    return word, INFINITE_BLOCK if isinstance(value, Infinity) else fired
 
 
-def _rounded(quotient: Value, element: FloatFormat | IntFormat) -> tuple[Word, Clause]:
-    if isinstance(element, IntFormat):
-        return _rounded_to_integer(quotient, element)
+def rounded(quotient: Value, format: BlockFormat) -> tuple[Word, Clause]:
+    """The element for a quotient, which counts steps of the format's unit."""
+    if isinstance(element := format.element, IntFormat):
+        return _rounded_to_integer(quotient, element, format.is_symmetric)
     word, fired = casts.cast_value(quotient, element, saturate=True)
     if fired is casts.SATURATES:
         return word, SATURATES
@@ -78,16 +86,18 @@ def _rounded(quotient: Value, element: FloatFormat | IntFormat) -> tuple[Word, C
     return word, TIES_TO_EVEN if fired is casts.TIES_TO_EVEN else ROUNDS_ONCE
 
 
-def _rounded_to_integer(quotient: Value, element: IntFormat) -> tuple[Word, Clause]:
-    words = 1 << element.width
+def _rounded_to_integer(
+    quotient: Value, element: IntFormat, is_symmetric: bool
+) -> tuple[Word, Clause]:
+    words, lowest = 1 << element.width, -element.highest if is_symmetric else element.lowest
     if isinstance(quotient, Finite):
         nearest = round(quotient.fraction)  # exact, and to even
-        if element.lowest <= nearest <= element.highest:
+        if lowest <= nearest <= element.highest:
             error = abs(nearest - quotient.fraction)
             fired = EXACT if error == 0 else TIES_TO_EVEN if 2 * error == 1 else ROUNDS_ONCE
             return nearest % words, fired
     assert not isinstance(quotient, NaN)
-    return (element.lowest if quotient.negative else element.highest) % words, SATURATES
+    return (lowest if quotient.negative else element.highest) % words, SATURATES
 
 
 def stored_value(
@@ -98,8 +108,10 @@ def stored_value(
     return _times(decode(element, format.element), factor)
 
 
-DECODES = block_clause(
-    "decodes", "Decoding multiplies an element by its scales exactly, and rounds once to float32."
+DECODES = _rule(
+    "decodes",
+    "Decoding multiplies an element by its scales exactly, and rounds once to float32.",
+    law=5,
 )
 
 
@@ -107,7 +119,10 @@ def dequantize(
     element: int, scale: int, format: BlockFormat, tensor_scale: Fraction = ONE
 ) -> tuple[Word, Clause]:
     value = stored_value(element, scale, format, tensor_scale)
-    return casts.cast_value(value, FLOAT32)[0], DECODES
+    word = casts.cast_value(value, FLOAT32)[0]
+    if isinstance(value, NaN):
+        return word, NAN_BLOCK
+    return word, SIGNED_ZERO if value == Finite(True, 0) else DECODES
 
 
 def _times(left: Value, right: Value) -> Value:

@@ -5,6 +5,7 @@ because no backend could fail it.
 """
 
 from nnspec.clauses import Aspect, Clause, Source, clause
+from nnspec.numbers.e8m0 import cast_to_e8m0
 from nnspec.numbers.formats import (
     BoolFormat,
     ComplexFormat,
@@ -98,8 +99,8 @@ def cast_value(
         return (0 if isinstance(value, Finite) and value.numerator == 0 else 1), TO_BOOL
     if isinstance(target, IntFormat):
         return _truncate(value, target)
-    if isinstance(target, E8M0Format):  # only stored and decoded: libraries round to it differently
-        return UNSPECIFIED
+    if isinstance(target, E8M0Format):
+        return cast_to_e8m0(value, rounding, saturate)
     if isinstance(value, NaN):
         return _nan(target)
     if isinstance(value, Infinity):

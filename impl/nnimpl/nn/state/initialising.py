@@ -15,7 +15,7 @@ from nnimpl.nn.core.traversal import own_tensors, paths
 from nnimpl.nn.state.init_spec import InitSpec
 from nnimpl.nn.state.interrupts import uninterrupted
 from nnimpl.numbers import cast
-from nnimpl.numbers.dtypes import DType
+from nnimpl.numbers.dtypes import DType, float8_e8m0fnu
 from nnimpl.tensors import Tensor, UninitializedParameter, randomness
 from nnimpl.tensors.autograd import differentiable
 from nnimpl.tensors.creation import empty, from_numpy
@@ -111,6 +111,8 @@ def _matches(row: _Row, key: object, slots: dict[str, Tensor]) -> Iterable[str]:
 def _fill_for(name: str, slot: Tensor, row: _Row, base: _Row) -> InitSpec:
     if not slot.is_fake and not slot._layout.flags.writeable:
         raise row.refuse(f"{name!r} is an expanded tensor, which cannot be written to")
+    if slot.dtype is float8_e8m0fnu:
+        raise row.refuse(f"{name!r} is {slot.dtype}, which holds only the scales of blocks")
     if differentiable(slot.dtype):
         return row.spec
     if row.spec.kind is Kind.Normal:

@@ -10,7 +10,7 @@ import numpy as np
 from nnimpl.nn.core.routing import replace_tensor
 from nnimpl.nn.core.traversal import holders
 from nnimpl.numbers import cast
-from nnimpl.numbers.dtypes import DType
+from nnimpl.numbers.dtypes import DType, float8_e8m0fnu
 from nnimpl.tensors import Parameter, Tensor, UninitializedParameter
 from nnimpl.tensors.autograd import differentiable
 from nnimpl.tensors.conversion import converted
@@ -165,6 +165,8 @@ class Transfer:
 
 def _loss(source: Tensor, dtype: DType) -> str:
     """What a cast to `dtype` would lose beyond the rounding of a float, or ""."""
+    if dtype is float8_e8m0fnu and source.dtype is not dtype:
+        return f"is {source.dtype}, and {dtype} has neither a zero nor a sign"
     drops_parts = source.dtype.is_complex and not dtype.is_complex
     if source.dtype is dtype or (differentiable(dtype) and not drops_parts):
         return ""

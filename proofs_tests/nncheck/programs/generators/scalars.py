@@ -24,8 +24,8 @@ from nnspec.numbers.formats import (
 from nnspec.scalars import is_tensor_cast, scalar_type
 
 SOURCES = tuple(name for name, format in NAMED.items() if coordinate_format(format).width <= 64)
-TARGETS = tuple(name for name in SOURCES if name != "float8_e8m0fnu")
 FLOATS = tuple(name for name in SOURCES if isinstance(NAMED[name], FloatFormat))
+ROUNDED = (*FLOATS, "float8_e8m0fnu")  # the targets for which the mode matters
 PAIRS = ("complex64", "complex128")
 MODES: list[Any] = [
     (str(rounding), saturate) for rounding in Rounding for saturate in (False, True)
@@ -58,7 +58,7 @@ def placed(op: ops.Cast, device: str) -> ops.Cast:
 
 def cast(b: Builder) -> None:
     source = _float_format(b) if b.chance(0.5) else b.pick(*SOURCES)
-    target = _float_format(b) if b.chance(0.6) else b.pick(*TARGETS)
+    target = _float_format(b) if b.chance(0.6) else b.pick(*SOURCES)
     rounding: Any = None
     saturate = None
     if b.chance(0.1):
@@ -201,7 +201,7 @@ def boundary_casts(device: str, seed: int, part: int = 0, parts: int = 1) -> lis
     """Every pair of named formats on its hard words: plainly, and in one other mode."""
     casts = []
     for source in SOURCES[part::parts]:
-        for target in TARGETS:
+        for target in SOURCES:
             words = boundary_words(NAMED[source], NAMED[target])
             if isinstance(NAMED[source], ComplexFormat):
                 words = tuple(
@@ -211,7 +211,7 @@ def boundary_casts(device: str, seed: int, part: int = 0, parts: int = 1) -> lis
             if source == "float32":
                 spread = one_for_each_exponent(FLOAT32)
                 casts.append(placed(ops.Cast(source, target, spread), device))
-            if target in FLOATS:
+            if target in ROUNDED:
                 casts.append(
                     ops.Cast(
                         source, target, words, *MODES[1 + (len(casts) + seed) % (len(MODES) - 1)]

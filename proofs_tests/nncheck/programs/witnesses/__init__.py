@@ -6,12 +6,12 @@ from dataclasses import replace
 from nncheck.programs.checks import forms_of
 from nncheck.programs.format import Program, handles_in
 from nncheck.programs.generators.scalars import placed
-from nncheck.programs.witnesses import calls, containers, init, scalars, state, trees
+from nncheck.programs.witnesses import blocks, calls, containers, init, scalars, state, trees
 from nncheck.programs.witnesses.inputs import INPUTS, TO_METAL
 from nnspec.machine.operations import Call, Cast, NewLinear, NewTensor, Op, To
 
 WITNESSES = trees.WITNESSES | state.WITNESSES | calls.WITNESSES | init.WITNESSES | scalars.WITNESSES
-WITNESSES |= containers.WITNESSES
+WITNESSES |= containers.WITNESSES | blocks.WITNESSES
 
 
 def witness(clause_id: str, device: str = "cpu") -> Program:

@@ -1,5 +1,6 @@
 """What it means for a result word to be right. Nothing here shifts, carries or rounds a word."""
 
+from fractions import Fraction
 from functools import cache
 from itertools import pairwise
 
@@ -16,7 +17,7 @@ from nncheck.proofs.kernel.values import (
     theory_sort,
     value_of,
 )
-from nnimpl.numbers.formats import BoolFormat, FloatFormat, IntegerFormat
+from nnimpl.numbers.formats import BoolFormat, FloatFormat, IntegerFormat, ScaleFormat
 from nnimpl.numbers.kernel import Conversion
 
 _MODES = {
@@ -37,6 +38,8 @@ def is_right(how: Conversion, word: Term, result: Term) -> Term:
         meets = _by_neighbours if theory_sort(target) is None else _by_theory
         fits = result == z3.ZeroExt(result.size() - target.width, _low(result, target.width))
         return z3.And(fits, meets(how, target, word, _low(result, target.width)))
+    if isinstance(target, ScaleFormat):
+        return _is_the_power(how, target, value_of(source, word), result)
     if isinstance(source, IntegerFormat | BoolFormat):
         integer = integer_of(source, word)
         if isinstance(target, BoolFormat):
@@ -58,6 +61,23 @@ def _truncates(value: Term, target: IntegerFormat, result: Term) -> Term:
     whole = z3.If(value >= exactly(end, value.sort()), end - 1, whole)
     whole = z3.If(value <= exactly(lowest, value.sort()), lowest, whole)
     return result == z3.If(z3.fpIsNaN(value), 0, whole)
+
+
+def _is_the_power(how: Conversion, target: ScaleFormat, value: Term, result: Term) -> Term:
+    """The value lies in the result's interval. The first and the last have no outer end."""
+    sort, nan = z3.FPSort(11, value.sort().sbits()), 2**target.width - 1
+    size = z3.fpFPToFP(z3.RTZ(), value, sort)
+    is_inward = how.rounding in ("toward-zero", "down")
+    start = 1 if is_inward else Fraction(1, 2) if how.rounding == "up" else Fraction(3, 4)
+    ends = [exactly(start * Fraction(2) ** (word - target.bias), sort) for word in range(nan + 2)]
+    low, high = look_up(ends[:-1], result), look_up(ends[1:], result)
+    above, below = (
+        (low < size, size <= high) if how.rounding == "up" else (low <= size, size < high)
+    )
+    last = nan - (how.saturate or is_inward)
+    within = z3.And(z3.ULE(result, last), z3.Or(result == 0, above), z3.Or(result == last, below))
+    right = z3.If(z3.fpIsInf(size), result == nan - how.saturate, within)
+    return z3.If(size > exactly(0, sort), right, result == nan)
 
 
 def _by_theory(how: Conversion, target: FloatFormat, word: Term, result: Term) -> Term:
