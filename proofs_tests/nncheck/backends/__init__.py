@@ -19,8 +19,8 @@ SHIPPED = {
     "jax": ("for_jax", "install nnspec with its `flax` extra, or jax alone"),
     "onnxruntime": ("for_onnxruntime", "install nnspec with its `onnx` extra"),
     "ml_dtypes": ("for_ml_dtypes", ""),
-    "torchao": ("for_torchao", "install nnspec with its `blocks` extra"),
-    "gguf": ("for_gguf", "install nnspec with its `blocks` extra, or gguf alone"),
+    "torchao": ("for_torchao", "install torch and torchao"),
+    "gguf": ("for_gguf", "install gguf"),
 }
 
 

@@ -34,7 +34,7 @@ from nnspec.tensors import META
 
 SETTINGS = (
     *("PROFILE", "CHOICES", "LEVEL", "DTYPES", "DEVICE", "WITHOUT", "UNJUDGED", "LEFT_OUT"),
-    *("SATURATES", "IMMUTABLE", "CYCLES", "EMPTY_SLOTS", "COMPLETE"),
+    *("SATURATES", "BLOCKS", "IMMUTABLE", "CYCLES", "EMPTY_SLOTS", "COMPLETE"),
 )
 # Each trait that a driver has by having a function.
 TRAIT_OF = {

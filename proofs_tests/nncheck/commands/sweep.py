@@ -1,4 +1,4 @@
-"""`nnspec sweep`: one cast of a backend, on every input or every boundary."""
+"""`nnspec sweep`: one cast or block format of a backend, on every input or every boundary."""
 
 from functools import partial
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from nncheck import options
+from nncheck.errors import CannotRun
 from nncheck.output.files import require_replaceable, write_report
 from nncheck.output.terminal import printable, progress
 from nnspec.numbers.rounding import Rounding
@@ -14,12 +15,22 @@ from nnspec.numbers.rounding import Rounding
 def sweep(
     source: Annotated[str, typer.Option("--from", help="A dtype of up to 64 bits.")],
     targets: Annotated[
-        str, typer.Option("--to", help="Dtypes with commas between, `narrow`, or `all`.")
+        str,
+        typer.Option(
+            "--to", help="Dtypes or block formats with commas between, `narrow`, or `all`."
+        ),
     ],
     backend: options.OptionalBackend = None,
     rounding: Annotated[Rounding, typer.Option(case_sensitive=False)] = Rounding.NEAREST_EVEN,
     saturate: Annotated[
         bool, typer.Option("--saturate", help="Ask the backend for a saturating cast.")
+    ] = False,
+    scale_rule: Annotated[
+        str | None, typer.Option(help="Ask the backend for this rule of a block format.")
+    ] = None,
+    tensor_scale: Annotated[str | None, typer.Option(help="For nvfp4: a number.")] = None,
+    boundaries: Annotated[
+        bool, typer.Option("--boundaries", help="For a block format: only where results change.")
     ] = False,
     profile: options.ProfileName = None,
     device: options.Device = None,
@@ -30,28 +41,45 @@ def sweep(
     scheduler: options.Scheduler = None,
     json: options.JsonFile = None,
 ) -> None:
-    """Check a cast on every input of up to 32 bits, or on the rounding boundaries for 64."""
+    """Check a cast or a block format on every input of up to 32 bits, or on boundaries for 64."""
     from nncheck.processes import worker
     from nncheck.processes.pool import InWorkers, results_of
     from nncheck.selection import profile_named
-    from nncheck.sweeps import reports
+    from nncheck.sweeps import block_requests, reports
+    from nncheck.sweeps.blocks import Setting, sweep_blocks
     from nncheck.sweeps.requests import offer_of, read_request
     from nncheck.sweeps.sweep import sweep
 
     chosen = None if profile is None else profile_named(profile)
     require_replaceable(sweep=json)
-    request = read_request(source, targets, rounding, saturate)
+    ops = block_requests.read_block_request(source, targets, scale_rule, tensor_scale)
+    if ops and (saturate or rounding is not Rounding.NEAREST_EVEN):
+        raise CannotRun("the elements of a block always round to nearest-even, and saturate")
+    if not ops and (scale_rule or tensor_scale or boundaries):
+        raise CannotRun("--scale-rule, --tensor-scale and --boundaries need a block format")
+    request = None if ops else read_request(source, targets, rounding, saturate)
     target = options.target_for(backend, device, python, exec)
-    finished = []
+    finished: list[dict[str, object]] = []
     with options.executor_for(jobs, scheduler) as (threads, _):
         executor = InWorkers(threads, worker.STARTUP_SECONDS)
-        [offer] = results_of([partial(offer_of, target, request)], executor)
+        ask = (
+            partial(offer_of, target, request)
+            if request
+            else partial(block_requests.block_offer, target, ops)
+        )
+        [offer] = results_of([ask], executor)
         rules = chosen or offer.profile
         print(f"{printable(offer.backend)}, profile {rules.name}", flush=True)
         for conversion in offer.supported:
             with progress(str(conversion), 1) as advance:
-                finished.append(sweep(target, conversion, rules, executor, seed, advance))
-            print("\n".join(reports.lines(finished[-1])), flush=True)
+                swept = sweep(target, conversion, rules, executor, seed, advance)
+            print("\n".join(reports.lines(swept)), flush=True)
+            finished.append(reports.as_json(swept))
+        for setting in (Setting(op, rules) for op in ops):
+            with progress(str(setting), 1) as advance:
+                blocks = sweep_blocks(target, setting, executor, boundaries, advance)
+            print("\n".join(block_requests.lines(blocks)), flush=True)
+            finished.append(block_requests.as_json(blocks))
     for conversion in offer.unsupported:
         print(f"UNSUPPORTED  {conversion}")
     if json:
@@ -59,8 +87,8 @@ def sweep(
             "version": 1,
             "backend": offer.backend,
             "profile": rules.name,
-            "sweeps": [reports.as_json(each) for each in finished],
+            "sweeps": finished,
             "unsupported": [conversion.as_json() for conversion in offer.unsupported],
         }
         write_report(json, "sweep", report)
-    raise typer.Exit(1 if any(each.wrong for each in finished) else 0)
+    raise typer.Exit(1 if any(each["verdict"] == "fail" for each in finished) else 0)

@@ -12,7 +12,7 @@ def vectors(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if it is not there.")],
     profile: Annotated[str, typer.Option(help="reference, torch or lucid.")] = "reference",
 ) -> None:
-    """Write programs with their expected results, and cast and encoding tables, as JSON."""
+    """Write programs with their expected results, and cast, block and encoding tables."""
     from nncheck.selection import profile_named
     from nncheck.vectors.folder import write_folder
 

@@ -118,7 +118,10 @@ class Quantization:
         assert isinstance(value, Finite)
         methods = self._wrong_elements(value, abs(stored.fraction))
         unsigned = ((name, self._unsigned_zero(word)) for name, word in methods)
-        return _first(unsigned, got, "gives another element")
+        otherwise = (
+            "spoils a block that holds a NaN" if NaN() in values else "gives another element"
+        )
+        return _first(unsigned, got, otherwise)
 
     def _element(self, value: Value, scale: int, factor: Fraction) -> Word:
         return self._unsigned_zero(blocks.round_element(value, scale, self.format, factor)[0])

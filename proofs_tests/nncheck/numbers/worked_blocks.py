@@ -5,13 +5,13 @@ from fractions import Fraction
 from typing import Any
 
 from nncheck.errors import CannotRun
+from nncheck.numbers.block_names import scale_rule_named, tensor_scale_word
 from nncheck.numbers.describe import describe, hex_word, number_text, to_digits
 from nncheck.numbers.literals import read_word
 from nnspec.clauses import Clause
 from nnspec.numbers import blocks, scales
 from nnspec.numbers.block_formats import BLOCK_FORMATS, BlockFormat, pack
 from nnspec.numbers.formats import FLOAT32, RealFormat, format_name
-from nnspec.numbers.scales import ScaleRule
 from nnspec.numbers.words import Finite, Loose, Value, Word, decode
 
 SHOWN_DIGITS = 9
@@ -27,9 +27,7 @@ class Worked:
 def work_out(
     texts: list[str], source: RealFormat, name: str, rule: str | None, factor_text: str | None
 ) -> Worked:
-    format, allowed = BLOCK_FORMATS[name], scales.rules_for(BLOCK_FORMATS[name])
-    if (rule := rule or allowed[0]) not in allowed:
-        raise CannotRun(f"{name} has no scale rule {rule[:60]!r}; use one of {', '.join(allowed)}")
+    format, scale_rule = BLOCK_FORMATS[name], scale_rule_named(rule, name)
     if not texts:
         raise CannotRun("give the block's values, such as 6 0.75 1.75")
     if isinstance(format.extent, tuple) and len(texts) > format.extent[0]:
@@ -41,7 +39,7 @@ def work_out(
     tensor_word = None if factor_text is None else _tensor_scale(factor_text, values, name)
     factor = Fraction(1) if tensor_word is None else _fraction(decode(tensor_word, FLOAT32))
     assert factor is not None
-    block = blocks.quantize(values, format, ScaleRule(rule), factor)
+    block = blocks.quantize(values, format, scale_rule, factor)
     words = [word for word in block.elements if isinstance(word, int)]
     rows = [
         {
@@ -59,7 +57,7 @@ def work_out(
         "version": 1,
         "from": format_name(source),
         "to": name,
-        "scale_rule": str(rule),
+        "scale_rule": str(scale_rule),
         "tensor_scale": None if tensor_word is None else _word(tensor_word, FLOAT32),
         "scale": {**_word(block.scale, format.scale), "clause": block.clauses[0].id},
         "values": rows,
@@ -87,14 +85,9 @@ def lines(worked: Worked) -> list[str]:
 
 
 def _tensor_scale(text: str, values: list[Value], name: str) -> int:
-    if name != "nvfp4":
-        raise CannotRun(f"{name} has no tensor scale; only nvfp4 does")
-    if text == "auto":
+    if text == "auto" and name == "nvfp4":
         return scales.choose_tensor_scale(values, BLOCK_FORMATS[name])[0]
-    word, _ = read_word(text, FLOAT32)
-    if not 0 < word <= FLOAT32.largest:
-        raise CannotRun(f"a tensor scale must be positive and finite in float32, not {text}")
-    return word
+    return tensor_scale_word(text, name)
 
 
 def _element(

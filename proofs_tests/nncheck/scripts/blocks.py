@@ -1,7 +1,12 @@
 """The end of a script about blocks: the call, and what must hold of one word of its result."""
 
+from collections.abc import Callable
+from typing import Any
+
+from nncheck.backends.block_calls import dequantizing_call, quantizing_call
 from nncheck.judging.differences import Difference
 from nncheck.programs.block_forms import BlockOp
+from nncheck.runner.calls import Named
 from nnspec.clauses import Clause
 from nnspec.machine.operations import Dequantize
 from nnspec.numbers.formats import FLOAT32, FloatFormat, parse_format
@@ -11,10 +16,19 @@ from nnspec.quantizing import STAYS_FINITE
 
 
 def block_lines(
-    op: BlockOp, made: str, clause: Clause, difference: Difference, hex: str
+    op: BlockOp, text: Callable[[Any], str], clause: Clause, difference: Difference, hex: str
 ) -> list[str]:
-    """`made` is the call of the driver, and `hex` goes before a word's digits."""
-    parts = "scales, elements" + ", tensor_scale" * (op.tensor_scale == "auto")
+    """`text` spells a call, and `hex` goes before a word's digits.
+
+    The arrays get names, so that the driver's branches for other formats can be left out.
+    """
+    if isinstance(op, Dequantize):
+        made, given, results = dequantizing_call(op), ["scales", "elements"], "values"
+    else:
+        results = "scales, elements" + ", tensor_scale" * (op.tensor_scale == "auto")
+        made, given = quantizing_call(op), ["values"]
+    lines = [f"{name} = {text(array)}" for name, array in zip(given, made.arguments, strict=False)]
+    made = made._replace(arguments=(*map(Named, given), op.format))
     part, format, right = difference.fact, parse_format(difference.dtype), difference.expected
     item = part if part == "tensor_scale" else f"{part}.flat[{difference.index}]"
     word = f"np.float32({item}).view('u4')" if format == FLOAT32 else item
@@ -28,7 +42,4 @@ def block_lines(
         claim = f"{item} == {float(x.fraction)!r}"
     else:
         claim = f"{word} == {hex}{right:x}"
-    return [
-        f"{'values' if isinstance(op, Dequantize) else parts} = {made}",
-        f"assert {claim}, {item}",
-    ]
+    return [*lines, f"{results} = {text(made)}", f"assert {claim}, {item}"]

@@ -184,7 +184,7 @@ class Lines:
                     f"assert {' or '.join(self._equal(name, one) for one in expected)}, {name}",
                 ]
             case "word" if isinstance(op, BlockOp):
-                return block_lines(op, statement, self.divergence.clause, difference, HEX)
+                return block_lines(op, self.spelling.text, self.divergence.clause, difference, HEX)
             case "word" if isinstance(op, Cast):
                 made = self.spelling.calls.of(op)
                 tensor = self.spelling.text(made.arguments[0]) if made.function == "to_bits" else ""

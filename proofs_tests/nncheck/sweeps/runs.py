@@ -32,16 +32,16 @@ def expected_runs(
     conversion: Conversion, start: int, stop: int
 ) -> Iterator[tuple[range, Word | Words]]:
     """Cut the words into spans, each with one result for all or an array of results."""
-    for span in _spans(lambda word: _regime(conversion, word), range(start, stop)):
+    for span in spans(lambda word: _regime(conversion, word), range(start, stop)):
         period, _ = _regime(conversion, span[0])
         if period is not None and period < len(span):
             yield span, _repeated(conversion, span, period)
         else:
-            for run in _spans(conversion.expected, span):
+            for run in spans(conversion.expected, span):
                 yield run, conversion.expected(run[0])
 
 
-def _spans(key: Callable[[int], object], words: range) -> Iterator[range]:
+def spans(key: Callable[[int], object], words: range) -> Iterator[range]:
     """The stretches over which `key` stays the same. A key that has been left never returns."""
 
     def differs(word: int) -> bool:
@@ -91,7 +91,7 @@ def _repeated(conversion: Conversion, span: range, period: int) -> Words:
         return result
 
     results = np.empty(len(span), word_type(conversion.target))
-    for run in _spans(expected, span[:period]):
+    for run in spans(expected, span[:period]):
         results[run.start - span.start : run.stop - span.start] = expected(run.start)
     done, advance = period, expected(span[period]) - expected(span[0])
     while done < len(span):

@@ -94,11 +94,11 @@ def coverage_of(conversion: Conversion) -> Coverage:
 def plan(backend: Target, conversion: Conversion, asks_to_saturate: bool, seed: int) -> list[Job]:
     coverage = coverage_of(conversion)
     if coverage is Coverage.EVERY_INPUT:
-        shares = _cut(range(1 << conversion.source.width), WORDS_PER_JOB)
+        shares = cut(range(1 << conversion.source.width), WORDS_PER_JOB)
     elif coverage is Coverage.EVERY_BOUNDARY:
-        shares = _cut(range(boundaries.threshold_count(conversion.target)), THRESHOLDS_PER_JOB)
+        shares = cut(range(boundaries.threshold_count(conversion.target)), THRESHOLDS_PER_JOB)
     else:
-        shares = _cut(range(seed * SAMPLING_JOBS, (seed + 1) * SAMPLING_JOBS), 1)
+        shares = cut(range(seed * SAMPLING_JOBS, (seed + 1) * SAMPLING_JOBS), 1)
     return [Job(backend, conversion, asks_to_saturate, coverage, share) for share in shares]
 
 
@@ -133,7 +133,7 @@ def sweep(
 def run_job(job: Job) -> Tally:
     source, target = job.conversion.source, job.conversion.target
     if job.coverage is Coverage.EVERY_INPUT:
-        return Tally.total(_try_span(job, span) for span in _cut(job.share, WORDS_PER_CALL))
+        return Tally.total(_try_span(job, span) for span in cut(job.share, WORDS_PER_CALL))
     if job.coverage is Coverage.EVERY_BOUNDARY:
         words = _own_boundary_words(job.share, source, target)
         first = job.share.start == 0
@@ -245,5 +245,5 @@ def _counting(count: int, dtype: np.dtype[Any]) -> Words:
     return np.arange(count).astype(dtype)
 
 
-def _cut(whole: range, size: int) -> list[range]:
+def cut(whole: range, size: int) -> list[range]:
     return [whole[at : at + size] for at in range(0, len(whole), size)]

@@ -8,12 +8,14 @@ from typing import Any
 from nncheck.backends.protocol import with_words
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs.format import Json, Program, op_to_json
-from nncheck.programs.generators.scalars import FLOATS, boundary_casts
+from nncheck.programs.generators.scalars import FLOATS, ROUNDED, boundary_casts
 from nncheck.programs.tracing import trace_covered
 from nncheck.programs.witnesses import witness
+from nncheck.vectors import blocks
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Drawn, Home, Ref, State, Value, Words, words_of
 from nnspec.machine.outcomes import Object, Outcome, Step
+from nnspec.numbers.block_formats import BLOCK_FORMATS
 from nnspec.numbers.casts import Rounding
 from nnspec.numbers.formats import NAMED
 from nnspec.numbers.words import Loose, Word
@@ -34,6 +36,8 @@ def files() -> Iterator[tuple[str, dict[str, Program]]]:
     plain = (op for op in boundary_casts("cpu", 0) if op.rounding is None)
     for source, casts in groupby(plain, lambda op: op.source):
         yield f"casts-{source}.json", {f"{source} -> {op.target}": _modes(op) for op in casts}
+    for name in BLOCK_FORMATS:
+        yield f"blocks-{name}.json", dict(blocks.tables(name))
     scalars = [ops.Scalar(name, native=True) for name in ("float64", "float32")]
     scalars += map(ops.Scalar, FLOATS)
     scalars += [replace(scalar, complex=True) for scalar in scalars]
@@ -41,7 +45,7 @@ def files() -> Iterator[tuple[str, dict[str, Program]]]:
 
 
 def _modes(op: ops.Cast) -> Program:
-    if op.source not in EVERY_MODE_FROM or op.target not in FLOATS:
+    if op.source not in EVERY_MODE_FROM or op.target not in ROUNDED:
         return (op,)
     modes: Any = product(map(str, Rounding), (False, True))
     return op, *(replace(op, rounding=rounding, saturate=saturate) for rounding, saturate in modes)

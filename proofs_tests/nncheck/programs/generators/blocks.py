@@ -67,7 +67,7 @@ def _layout(b: Builder, name: str) -> dict[str, Any]:
 def _quantize(b: Builder, name: str) -> Quantize:
     op = Quantize(name, words=(), **_layout(b, name))
     format = quantizing.format_of(b.profile, op)
-    if b.chance(0.5):
+    if b.chance(0.7):
         op = replace(op, scale_rule=_offered(b, "rule-", *map(str, rules_for(format))))
     if b.chance(0.3):
         op = replace(op, source=_offered(b, "from-", *quantizing.SOURCES) or "float32")
@@ -89,7 +89,7 @@ def _scale(b: Builder, source: FloatFormat, format: BlockFormat) -> Fraction:
     if format.scale == E8M0 or format.scale == FLOAT32:
         top = source.bias - floor_log2(format.largest)
         ends = (-127, -126, -149, -source.places + 2, 1 - source.bias, 127, top)
-        exponent = b.pick(*ends) + b.pick(-2, -1, 0, 0, 1) if b.chance(0.35) else b.pick(0, -6, 3)
+        exponent = b.pick(*ends) + b.pick(-2, -1, 0, 0, 1) if b.chance(0.35) else b.pick(0, -6, -20, 9)
         exponent += b.dice.randrange(-100, 100) * (source.bias > 100 and b.chance(0.15))
         digits = Fraction(b.dice.randrange(8, 16), 8) if format.scale == FLOAT32 else 1
         return digits * TWO**exponent
@@ -113,9 +113,9 @@ def _block(
 
     top = TWO ** floor_log2(format.largest)
     step = 2 * top / 2**format.precision
-    # Where `ceil`, `round-up`, `even` and `floor` step up, and somewhere between.
-    maxima = (top, format.largest, 2 * top - step / 2, 2 * top, top + step * 3 / 4)
-    aim = format.largest if format.scale != E8M0 and b.chance(0.7) else b.pick(*maxima)
+    steps_up = {ScaleRule.CEIL: top, ScaleRule.EVEN: 2 * top - step / 2, ScaleRule.FLOOR: 2 * top}
+    anywhere = b.pick(*steps_up.values(), format.largest, top + step * 3 / 4)
+    aim = steps_up.get(rule, format.largest) if b.chance(0.6) else anywhere
     maximum = near(aim * _scale(b, source, format) * factor)
     if b.chance(0.12):
         infinity = source.largest + 1
