@@ -89,7 +89,9 @@ def _scale(b: Builder, source: FloatFormat, format: BlockFormat) -> Fraction:
     if format.scale == E8M0 or format.scale == FLOAT32:
         top = source.bias - floor_log2(format.largest)
         ends = (-127, -126, -149, -source.places + 2, 1 - source.bias, 127, top)
-        exponent = b.pick(*ends) + b.pick(-2, -1, 0, 0, 1) if b.chance(0.35) else b.pick(0, -6, -20, 9)
+        exponent = (
+            b.pick(*ends) + b.pick(-2, -1, 0, 0, 1) if b.chance(0.35) else b.pick(0, -6, -20, 9)
+        )
         exponent += b.dice.randrange(-100, 100) * (source.bias > 100 and b.chance(0.15))
         digits = Fraction(b.dice.randrange(8, 16), 8) if format.scale == FLOAT32 else 1
         return digits * TWO**exponent
