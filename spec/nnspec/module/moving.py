@@ -263,6 +263,8 @@ def type_(world: World, op: Type) -> object:
         require(not any(world.tensors[t].placeholder for t in slots), "an integer lazy layer")
         reached = list(takewhile(lambda t: not world.tensors[t].requires_grad, slots))
         if reached != slots:
+            leaves_meta = device and world.tensors[slots[len(reached)]].device == META
+            require(not leaves_meta, "a move that needs values which `meta` lacks")
             keep = world.profile.failed_type_keeps_casts
             if keep:
                 _convert(world, modules, reached, lambda _: op.dtype, device)
