@@ -45,8 +45,8 @@ def check_model(
     from nncheck.models.importing import import_callable
 
     require_replaceable(check_model=json, inputs=[Path(checkpoint)] if checkpoint else [])
-    functions = import_callable(factory), import_callable(run) if run else None
-    report = inspect_model(*functions, to=to or (), rtol=rtol, checkpoint=checkpoint, key=key)
+    feed = import_callable(run) if run else None
+    report = inspect_model(factory, feed, to=to or (), rtol=rtol, checkpoint=checkpoint, key=key)
     if json:
         write_report(json, "check_model", report.document())
     print(report)

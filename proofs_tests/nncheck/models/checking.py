@@ -12,11 +12,13 @@ import nnimpl
 from nncheck.errors import CannotRun
 from nncheck.models import modes, round_trips, structure, unsaved_state
 from nncheck.models.checkpoint_fit import State, fit, read_state
+from nncheck.models.importing import import_callable
 from nncheck.models.instances import Problems, Subject, keeping_generators, raised
+from nncheck.models.parameter_order import names_in_a_new_process, parameter_names, reordered
 from nncheck.models.precision import parse_dtype, survival
 from nncheck.models.report import Finding, Report
 from nncheck.models.slots import bare_twin, filled_slots, slots, walk
-from nncheck.models.storage_free import storage_free_load
+from nncheck.models.storage_free import storage_free_load, storage_free_reset
 from nncheck.models.tensors import driver_for, values_of
 from nncheck.models.values import difference, holds_values, leaves
 from nncheck.output.terminal import progress
@@ -37,11 +39,12 @@ _LAWS: dict[str, Check] = {
 _STORAGE_FREE: dict[str, Check] = {
     "meta-to-empty": partial(storage_free_load, assign=False),
     "meta-assign": partial(storage_free_load, assign=True),
+    "meta-reset": storage_free_reset,
 }
 _NAMES_SHOWN = 5
 
 
-def check_model(factory: Callable[[], Any], run: Run | None = None, **options: Any) -> Report:
+def check_model(factory: Callable[[], Any] | str, run: Run | None = None, **options: Any) -> Report:
     """For a test: raise AssertionError, with the report as its text, if the model has a fault."""
     __tracebackhide__ = True
     report = inspect_model(factory, run, **options)
@@ -51,7 +54,7 @@ def check_model(factory: Callable[[], Any], run: Run | None = None, **options: A
 
 
 def inspect_model(
-    factory: Callable[[], Any],
+    factory: Callable[[], Any] | str,
     run: Run | None = None,
     *,
     to: str | Sequence[str] = (),
@@ -59,7 +62,10 @@ def inspect_model(
     checkpoint: str | os.PathLike[str] | None = None,
     key: str | None = None,
 ) -> Report:
-    """`factory` builds a new model at each call. `run(model)` feeds it one fixed input."""
+    """`factory` builds a new model at each call. `run(model)` feeds it one fixed input.
+
+    A factory that is given as `module:name` is also called in a new process.
+    """
     dtypes = list(dict.fromkeys(map(parse_dtype, [to] if isinstance(to, str) else to)))
     if dtypes and not run:
         raise CannotRun("--to runs the cast model, so it needs --run")
@@ -67,6 +73,8 @@ def inspect_model(
         raise CannotRun(f"--rtol must be a share such as 0.05, not {rtol}")
     if key is not None and checkpoint is None:
         raise CannotRun("--key names the weights in a file, so it needs --checkpoint")
+    reference = factory if isinstance(factory, str) else None
+    factory = import_callable(factory) if isinstance(factory, str) else factory
     if hasattr(factory, "state_dict") and not isinstance(factory, type):
         raise CannotRun("that is a model; give a class or a function that builds a new one")
     # The checks do on purpose what frameworks warn about, such as casting a lazy layer.
@@ -78,6 +86,7 @@ def inspect_model(
             report, subject = _check_structure(driver, build, run)
             if subject:
                 report = _check_laws(subject, report)
+                report = _check_order(subject, report, reference) if reference else report
                 report = _answer(subject, report, dtypes, rtol, state, str(checkpoint))
                 # Last, since what the user's code caches meanwhile would have no values.
                 report = _check_storage_free(subject, report)
@@ -177,6 +186,16 @@ def _cause(finding: Finding) -> object:
     return finding.check, finding.path or finding.problem
 
 
+def _check_order(subject: Subject, report: Report, reference: str) -> Report:
+    if (there := names_in_a_new_process(reference)) is None:
+        note = "the order of parameters was not checked: the build fails in a new process"
+        return replace(report, notes=[*report.notes, note])
+    problems = reordered(parameter_names(subject.build()), there)
+    faults = [Finding("parameter-order", *problem) for problem in problems]
+    checks = [*report.checks, "parameter-order"]
+    return replace(report, checks=checks, faults=report.faults + faults)
+
+
 def _answer(
     subject: Subject, report: Report, dtypes: list[str], rtol: float, state: State | None, file: str
 ) -> Report:
@@ -219,16 +238,17 @@ def _call_check(what: str, function: Callable[..., Any], *arguments: object) -> 
 
 
 def _check_storage_free(subject: Subject, report: Report) -> Report:
+    checks = dict(_STORAGE_FREE)
+    if "marking_new_memory" not in subject.driver.functions:
+        del checks["meta-reset"]  # Its to_empty keeps values, and gives no storage.
     # What a load with storage breaks too has been reported.
     known = {finding.problem for finding in report.faults}
-    found = {
-        (finding.path, finding.problem): finding
-        for name, check in reversed(_STORAGE_FREE.items())
-        for finding in reversed(_findings(subject, name, check))
-        if finding.problem not in known
-    }
-    checks = [*report.checks, *_STORAGE_FREE]
-    return replace(report, checks=checks, storage_free=list(reversed(found.values())))
+    found: dict[object, Finding] = {}
+    for name, check in checks.items():
+        for finding in _findings(subject, name, check):
+            if finding.problem not in known:
+                found.setdefault((finding.path, finding.problem), finding)
+    return replace(report, checks=[*report.checks, *checks], storage_free=list(found.values()))
 
 
 def _constants(driver: Driver, model: Any, other: Any) -> frozenset[str]:
@@ -255,6 +275,8 @@ def _notes(driver: Driver, model: Any, other: Any) -> Iterator[str]:
     ]
     if unsaved:
         yield f"not saved, yet different in each new instance: {_some(unsaved)}"
+    if copied := structure.copied_weights(driver, model):
+        yield f"a copy, not a tie, so the two drift apart in training: {_some(copied)}"
     asleep = [
         path
         for path, module, _ in walk(model)

@@ -98,9 +98,10 @@ def _outcomes(subject: Subject, state: State) -> Outcomes:
             continue
         if not has_values(driver, slot.tensor):
             yield "unfilled", path, "would still have no values", True
-        elif path in before and path in after:
+        elif path in after:
             given_values = values_of(driver, tensors[path]) if path in tensors else None
-            is_untouched = after[path].size and not difference(before[path], after[path])
+            was = before.get(path)  # A lazy slot had no values.
+            is_untouched = was is not None and was.size and not difference(was, after[path])
             if is_untouched and not _holds(after[path], given_values):
                 yield _untouched(path, after[path], path in tensors)
             elif given_values is not None and given_values.dtype != after[path].dtype:

@@ -13,7 +13,7 @@ import numpy as np
 
 from nncheck.models.slots import filled_slots, slots, ties
 from nncheck.models.tensors import has_values, values_of
-from nncheck.models.values import Leaves, is_float, leaves, wide
+from nncheck.models.values import Leaves, is_float, leaves
 from nncheck.runner.loading import Driver
 from nnimpl.files.checkpoint import Array
 
@@ -78,10 +78,10 @@ class Subject:
         draws = np.random.default_rng(seed)
         for slot in self._writable(model):
             if slot.is_parameter and slot.tensor.requires_grad:
-                values = wide(values_of(self.driver, slot.tensor))
-                step = 0.05 * draws.random(values.shape) * (values if values.any() else 1)
-                wider = slot.tensor.dtype.itemsize > 4
-                self.write(slot.tensor, np.asarray(values + step, None if wider else "f4"))
+                values = values_of(self.driver, slot.tensor)
+                values = values if values.itemsize >= 4 else values.astype(np.float32)
+                step = 0.05 * draws.random(values.shape, np.float32)
+                self.write(slot.tensor, np.asarray(values + step * (values if values.any() else 1)))
         return model
 
     def write(self, tensor: Any, values: Array) -> None:

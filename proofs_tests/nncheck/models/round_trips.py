@@ -93,12 +93,12 @@ def copies(subject: Subject) -> Problems:
     for make in (subject.build, subject.used)[: 1 + bool(subject.run)]:
         model = make()
         try:
-            copy.deepcopy(model)
+            _copy(driver, model)
         except Exception as error:
             when = "" if make == subject.build else " once the model has run"
             yield from _uncopyable(driver, model, when) or [("", f"deepcopy {raised(error)}")]
             return
-    duplicate = copy.deepcopy(subject.overwritten(model))
+    duplicate = _copy(driver, subject.overwritten(model))
     yield from _compare(driver, snapshot(driver, model, False), duplicate, "deepcopy")
     yield from keeps_ties(slots(driver, model), slots(driver, duplicate), "deepcopy")
     shared = shared_between(driver, model, duplicate)
@@ -108,14 +108,25 @@ def copies(subject: Subject) -> Problems:
         yield from _copy_stands_alone(subject)
 
 
+def _copy(driver: Driver, model: Any) -> Any:
+    return copy.deepcopy(model, _lazy_buffers(driver, model))
+
+
+def _lazy_buffers(driver: Driver, model: Any) -> dict[int, Any]:
+    """PyTorch cannot copy its own placeholders for these, whatever the model does."""
+    buffers = [slot.tensor for slot in slots(driver, model).values() if not slot.is_parameter]
+    return {id(tensor): tensor for tensor in buffers if driver.functions["is_placeholder"](tensor)}
+
+
 def _uncopyable(driver: Driver, model: Any, when: str) -> list[tuple[str, str]]:
     modules, found = distinct_modules(model), []
+    spared = {id(module): module for module in modules.values()} | _lazy_buffers(driver, model)
     for path, module in modules.items():
         derived = derived_tensors(driver, module)
         held = {name: slot.tensor for name, slot in own_slots(driver, module).items()}
         for name, value in (plain_attributes(driver, module) | derived | held).items():
             try:
-                copy.deepcopy(value, {id(other): other for other in modules.values()})
+                copy.deepcopy(value, spared.copy())
             except Exception as error:
                 if name in derived:
                     cause = (

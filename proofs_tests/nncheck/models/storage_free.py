@@ -1,6 +1,7 @@
 """Building a model without storage, as large ones are, and then filling it from a checkpoint."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from nncheck.models.instances import Problems, Subject, in_mode, raised
 from nncheck.models.layer_calls import Observer, disagreement, raising_layer
 from nncheck.models.round_trips import keeps_ties, snapshot
-from nncheck.models.slots import filled_slots, slots
+from nncheck.models.slots import distinct_modules, filled_slots, slots, ties
 from nncheck.models.structure import unregistered
 from nncheck.models.tensors import has_values, values_of
 from nncheck.models.values import Leaves, difference, first_difference, is_float, wide
@@ -25,7 +26,7 @@ def storage_free_load(subject: Subject, assign: bool) -> Problems:
     try:
         _hollow(subject)
     except Exception as error:
-        yield "", f"cannot be built without storage: {error}"
+        yield _constructor_of(subject, error), f"cannot be built without storage: {error}"
         return
     source, target = pair()
     found = list(_tensors(subject, source, target, after))
@@ -46,6 +47,36 @@ def storage_free_load(subject: Subject, assign: bool) -> Problems:
             yield wrong[0], f"{wrong[1]} after {after}"
 
 
+def storage_free_reset(subject: Subject) -> Problems:
+    """Training from scratch has no checkpoint to load: each layer must initialise itself again."""
+    driver, source = subject.driver, subject.build()
+    try:
+        target = _hollow(subject)
+    except Exception:
+        return  # The loads report it.
+    _to_empty(subject, target, like=source)
+    for module in reversed(distinct_modules(target).values()):
+        for name in ("reset_parameters", "_reset_parameters", "init_weights"):
+            with suppress(Exception):  # It is absent, or needs arguments.
+                getattr(module, name)()
+    expected, found = snapshot(driver, source, saved_only=True), filled_slots(driver, target)
+    tied = ties(slots(driver, source))
+    for path in (path for path in found if path in expected and path not in tied):
+        if _is_unwritten(values_of(driver, found[path].tensor), expected[path]):
+            yield path, "holds garbage after to_empty, since no reset_parameters() fills it"
+
+
+def _constructor_of(subject: Subject, error: BaseException) -> str:
+    """The first layer of the class whose own code was running when the build failed."""
+    paths = {
+        type(module).__qualname__: path
+        for path, module in reversed(distinct_modules(subject.build()).items())
+    }
+    frames = [frame for frame, _ in walk_tb((error.__cause__ or error).__traceback__)]
+    owners = [type(frame.f_locals.get("self")).__qualname__ for frame in reversed(frames)]
+    return next((paths[owner] for owner in owners if owner in paths), "")
+
+
 def _hollow(subject: Subject) -> Any:
     with subject.driver.functions["without_storage"]():
         return subject.build()
@@ -54,11 +85,15 @@ def _hollow(subject: Subject) -> Any:
 def _filled(subject: Subject, source: Any, assign: bool) -> Any:
     target = _hollow(subject)
     if not assign:
-        devices = [slot.tensor.device for slot in filled_slots(subject.driver, source).values()]
-        with subject.driver.functions.get("marking_new_memory", nullcontext)():
-            target.to_empty(device=devices[0] if devices else "cpu")
+        _to_empty(subject, target, like=source)
     subject.load(source, target, assign)
     return target
+
+
+def _to_empty(subject: Subject, model: Any, like: Any) -> None:
+    devices = [slot.tensor.device for slot in filled_slots(subject.driver, like).values()]
+    with subject.driver.functions.get("marking_new_memory", nullcontext)():
+        model.to_empty(device=devices[0] if devices else "cpu")
 
 
 def _tensors(subject: Subject, source: Any, target: Any, after: str) -> Problems:

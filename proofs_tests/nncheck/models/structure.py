@@ -7,9 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from nncheck.models.report import Finding
 from nncheck.models.slots import (
     derived_tensors,
+    distinct_modules,
     filled_slots,
     joined,
     machinery,
@@ -18,7 +21,7 @@ from nncheck.models.slots import (
     ties,
     walk,
 )
-from nncheck.models.tensors import address_of
+from nncheck.models.tensors import address_of, has_values, values_of
 from nncheck.models.values import attributes_of, bound
 from nncheck.runner.loading import Driver
 
@@ -102,6 +105,31 @@ def shared_storage(driver: Driver, model: Any) -> Iterator[Finding]:
                     f"shares its memory with {home} but is another object, so a cast or a move "
                     "separates them; assign the same object to both, or clone one",
                 )
+
+
+def copied_weights(driver: Driver, model: Any) -> list[str]:
+    """Trainable matrices that start equal in layers of two kinds, as a tie made by copying does.
+
+    Layers of one kind are often cloned on purpose, as nn.TransformerEncoder's are.
+    """
+    first: dict[object, tuple[str, Any, type]] = {}
+    found = []
+    for path, module in distinct_modules(model).items():
+        for name, slot in own_slots(driver, module).items():
+            tensor = slot.tensor
+            if not (tensor.requires_grad and has_values(driver, tensor) and tensor.ndim > 1):
+                continue
+            values = values_of(driver, tensor)
+            if len(np.unique(values.ravel()[:1024])) > 2:  # Zeros and identities agree by chance.
+                key = values.shape, hash(values.tobytes())
+                home, other, kind = first.setdefault(
+                    key, (joined(path, name), tensor, type(module))
+                )
+                if kind is not type(module) and address_of(driver, other) != address_of(
+                    driver, tensor
+                ):
+                    found.append(f"{joined(path, name)} (of {home})")
+    return found
 
 
 def _moved_by_overrides(

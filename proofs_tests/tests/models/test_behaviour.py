@@ -218,3 +218,36 @@ def test_a_cache_that_outlives_a_load_is_named(fw, kit):
 def test_training_that_the_function_cannot_do_is_not_passed_in_silence(kit):
     report = check_model(kit.model(), lambda model: kit.feed(model.eval()))
     assert "training-state" not in report.checks and "training was not checked" in report.notes[0]
+
+
+def pytorch_layers(torch):
+    nn, utils = torch.nn, torch.nn.utils
+
+    def holding(tensor):
+        layer = nn.Linear(4, 4)
+        layer.register_buffer("held", tensor)
+        return layer
+
+    return {
+        "lstm": lambda: nn.LSTM(4, 4, 2, dropout=0.5),
+        "encoder": lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8), 2),
+        "lazy-norm": lambda: nn.Sequential(nn.LazyLinear(4), nn.LazyBatchNorm1d()),
+        "spectral": lambda: utils.parametrizations.spectral_norm(nn.Linear(4, 4)),
+        "orthogonal": lambda: utils.parametrizations.orthogonal(nn.Linear(4, 4)),
+        "script": lambda: nn.Sequential(torch.jit.script(nn.Linear(4, 4)), nn.RReLU()),
+        "sparse": lambda: holding(torch.eye(2).to_sparse()),
+        "conjugate": lambda: holding(torch.tensor([1 + 2j]).conj()),
+        "quantized": lambda: holding(torch.quantize_per_tensor(torch.ones(2), 0.1, 0, torch.qint8)),
+    }
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("lstm", "encoder", "lazy-norm", "spectral", "orthogonal"),
+        *("script", "sparse", "conjugate", "quantized"),
+    ],
+)
+def test_pytorchs_own_layers_behave(torch, name):
+    x = torch.arange(24.0).reshape(6, 4).sin()
+    assert "training-state" in check_model(pytorch_layers(torch)[name], lambda m: m(x)).checks

@@ -111,3 +111,9 @@ def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
     (tmp_path / "page").write_text("<html>")
     with pytest.raises(CannotRun, match="a web page"):
         inspect_model(lambda: nnimpl.nn.Linear(1, 1), checkpoint=tmp_path / "page")
+
+
+def test_a_cast_into_a_lazy_layer_is_listed(tmp_path):
+    nnimpl.save(nnimpl.nn.Linear(3, 2).half().state_dict(), tmp_path / "half")
+    fit = inspect_model(lambda: nnimpl.nn.LazyLinear(2), checkpoint=tmp_path / "half").checkpoint
+    assert fit.fits and [finding.path for finding in fit.harmless] == ["weight", "bias"]

@@ -65,4 +65,5 @@ def test_a_buffer_made_from_a_weight_stays_empty_in_nnimpl():
 def test_a_constructor_that_reads_values_is_reported_once(fw, kit):
     report = kit.report(lambda s, x: x, lambda self: fw.nn.Linear(1, 1).bias.item())
     (finding,) = report.storage_free
+    assert finding.path == "layer"
     assert report.sound and "cannot be built without storage" in finding.problem
