@@ -250,6 +250,7 @@ def test_a_reference_that_names_no_function_is_refused(reference, cause, monkeyp
         import_callable(reference)
 
 
+@pytest.mark.slow
 def test_the_command_finds_a_model_in_the_current_folder(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from nnimpl import nn\n"

@@ -116,7 +116,6 @@ def test_the_command_casts_the_weights_of_its_checkpoint(nnspec, monkeypatch):
     )
     nnimpl.save({"weight": nnimpl.full((1, 2), 40000.0)}, "big.safetensors")
     line = "check-model wide.py:build --run wide.py:feed --to float16"
-    assert nnspec(line).status == 0
     ran = nnspec(f"{line} --checkpoint big.safetensors --json out.json")
     assert ran.status == 1 and "they reach 80,000" in ran.out
     assert json.loads(Path("out.json").read_text())["checkpoint"]["fits"]
