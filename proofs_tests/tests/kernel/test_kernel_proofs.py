@@ -19,7 +19,7 @@ BY_NAME = {each.name: each for each in obligations()}
 
 
 def test_every_pair_of_named_formats_has_an_obligation_that_pickles():
-    assert len(BY_NAME) == len(FORMATS) * (len(FORMATS) - 1) + 1
+    assert len(BY_NAME) == len(FORMATS) ** 2
     assert pickle.loads(pickle.dumps(obligations())) == obligations()
 
 
@@ -30,6 +30,7 @@ def test_every_pair_of_named_formats_has_an_obligation_that_pickles():
         "float32 -> float8_e4m3fn",
         "float16 -> float8_e5m2fnuz",
         "float8_e8m0fnu -> float32",
+        "float16 -> float8_e8m0fnu",
         "int16 -> float4_e2m1fn",
         "float32 -> int32",
         "int8 -> uint64",

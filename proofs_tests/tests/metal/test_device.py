@@ -46,11 +46,10 @@ def test_every_cast_gives_the_bits_that_the_cpu_gives(source):
     raw[:256, -1] = np.arange(256)
     x = nnimpl.from_numpy(raw).view(source).view(32, 32).T
     for target in HELD:
-        if target is not nnimpl.float8_e8m0fnu:
-            for part in (x, x[0, 0], x[:0]):
-                got, expected = part.metal().to(target), part.to(target)
-                assert got.shape == part.shape
-                assert got.numpy().tobytes() == expected.numpy().tobytes(), target
+        for part in (x, x[0, 0], x[:0]):
+            got, expected = part.metal().to(target), part.to(target)
+            assert got.shape == part.shape
+            assert got.numpy().tobytes() == expected.numpy().tobytes(), target
 
 
 @pytest.mark.parametrize(

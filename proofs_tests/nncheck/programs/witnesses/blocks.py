@@ -36,7 +36,7 @@ WITNESSES: dict[str, Program] = {
     "block.zero-scale": block(2**-12, format="nvfp4"),
     "block.exact": block(4, -3, 2, 1),
     "block.rounds-once": block(4, 2.5 + 2**-22, 3.5 - 2**-22, -1.25 - 2**-23),
-    "block.ties-to-even": block(6, 0.75, 1.75, 3.5),
+    "block.ties-to-even": block(6, 0.75, 1.75, 3.5, 2.5),
     "block.saturates": block(4000, -3500, format="nvfp4"),
     "block.signed-zero": block(4, -0.0, -0.125),
     "block.decodes": (Dequantize(MXFP4, (1, 32), (126,), (*range(8), *range(9, 16), *[0] * 17)),),
