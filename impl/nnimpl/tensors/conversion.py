@@ -93,9 +93,20 @@ def parse_type(spelling: object) -> tuple[devices.device | None, DType]:
     return _LEGACY_TYPES[spelling]
 
 
+def _loses_imaginary(source: DType, target: DType) -> bool:
+    return source.is_complex and not target.is_complex and target is not dtypes.bool_
+
+
 def warn_if_imaginary_lost(source: DType, target: DType) -> None:
-    if source.is_complex and not target.is_complex and target is not dtypes.bool_:
+    """For a cast that the caller asked for by naming the dtype."""
+    if _loses_imaginary(source, target):
         warnings.warn(f"casting {source} to {target} discards the imaginary part", stacklevel=3)
+
+
+def require_imaginary_kept(source: DType, target: DType) -> None:
+    """For a write, which casts without being asked to."""
+    if _loses_imaginary(source, target):
+        raise RuntimeError(f"writing {source} into {target} would discard the imaginary part")
 
 
 def values_as(tensor: Tensor, backend: Backend, dtype: DType) -> Array:

@@ -64,6 +64,14 @@ def test_complex_to_real_warns(device):
         assert tensor([1 + 2j], device=device).float().tolist() == [1]
 
 
+@pytest.mark.parametrize("write", [lambda t, x: t.copy_(x), lambda t, x: t.__setitem__([0], x)])
+def test_a_write_does_not_drop_an_imaginary_part(write):
+    target = tensor([5.0])
+    with pytest.raises(RuntimeError, match="imaginary"):
+        write(target, tensor([1 + 2j]))
+    assert target.tolist() == [5]
+
+
 def test_a_seed_gives_the_same_draws_on_every_device(device):
     draws = nnimpl.randn(2000, device=device)
     nnimpl.manual_seed(0)

@@ -132,3 +132,9 @@ def test_layer_norms_input_and_result_may_be_overwritten_before_backward(grid):
         loss.backward()
         gradients.append(leaf.grad.tolist())
     assert gradients[0] == gradients[1]
+
+
+def test_mse_loss_does_not_compare_every_input_with_every_target():
+    with pytest.raises(RuntimeError, match="does not fit"):
+        nnimpl.nn.functional.mse_loss(nnimpl.ones(3, 1), nnimpl.ones(3))
+    assert nnimpl.nn.functional.mse_loss(nnimpl.ones(3, 1), nnimpl.zeros(1)).item() == 1

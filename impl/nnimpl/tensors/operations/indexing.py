@@ -90,7 +90,7 @@ def put(self: Tensor, index: Any, value: Tensor | complex) -> None:
     parts, is_view = selecting.parse(self, index)
     if not isinstance(value, core.Tensor):
         value = literals.host_tensor(literals.as_array(value, self._dtype))
-    conversion.warn_if_imaginary_lost(value._dtype, self._dtype)
+    conversion.require_imaginary_kept(value._dtype, self._dtype)
 
     def split(gradient: Tensor) -> list[Tensor | None]:
         rest = gradient.clone()

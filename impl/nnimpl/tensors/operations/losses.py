@@ -1,7 +1,5 @@
 """Loss functions."""
 
-import warnings
-
 import numpy as np
 
 from nnimpl.tensors import creation
@@ -17,12 +15,11 @@ def _require_reduction(reduction: str) -> None:
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     dispatch.require_tensors("mse_loss", input, target)
-    if input.shape != target.shape:
-        message = f"mse_loss broadcasts an input of {input.shape} with a target of {target.shape}"
-        warnings.warn(message, stacklevel=2)
+    if dispatch.broadcast_shapes(input.shape, target.shape) != input.shape:
+        # (n, 1) against (n,) would compare every input with every target.
+        raise RuntimeError(f"a target of {target.shape} does not fit an input of {input.shape}")
     dtype = dispatch.result_dtype([input, target])
     dispatch.require_floating("mse_loss", dtype)
-    dispatch.broadcast_shapes(input.shape, target.shape)
     _require_reduction(reduction)
 
     def kernel(backend: Backend, x: Array, y: Array) -> dispatch.Computed:
