@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: run test test-all installed lowest prove evidence docs picture mac sweep faults mutants large-models bench
+.PHONY: run test test-all installed lowest prove breaks evidence docs picture mac sweep faults mutants large-models bench
 
 run: .venv/.run
 	$(BIN)/nnspec check
@@ -31,7 +31,11 @@ lowest:
 prove: .venv/.run
 	$(BIN)/nnspec prove
 
-evidence: .venv/.run
+# Each break of the spec that a clause's label rests on, against the law that must refute it.
+breaks: .venv/.run
+	$(BIN)/python -m nncheck.proofs.breaks
+
+evidence: breaks
 	$(BIN)/nnspec prove --record
 	$(MAKE) docs
 

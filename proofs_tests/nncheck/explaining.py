@@ -105,6 +105,8 @@ def _source(clause: Clause) -> str:
 
 def _evidence(clause: Clause) -> str:
     laws = [f"{law.summary}\n  {law.law}: {law.statement}" for law in laws_of(clause)]
+    if trusted := dict.fromkeys(item for law in laws_of(clause) for item in law.trusts):
+        laws.append(f"Trusted: {'; '.join(trusted)}.")
     if laws and not is_current():
         laws.append("These labels were recorded for another version of the spec: run nnspec prove.")
     return "\n".join(laws) or ONLY_TESTED
@@ -189,6 +191,7 @@ def clause_facts(clause: Clause) -> Json:
         "source": clause.source,
         "evidence": [
             {"law": law.law, "statement": law.statement, "label": law.label, "bounds": law.bounds}
+            | {"covers": law.part, "trusts": law.trusts}
             for law in laws_of(clause)
         ],
         "broken_by": {name: list(faults) for name, faults in breakers(clause).items()},

@@ -11,8 +11,6 @@ from nncheck.options import Jobs, JsonFile, default_jobs
 from nncheck.output.files import require_replaceable, write_report
 from nncheck.output.terminal import printable, progress
 
-UNITS = {"CrossHair": "paths", "Z3": "pairs"}
-
 
 def prove(
     only: Annotated[
@@ -46,7 +44,7 @@ def prove(
 
     width = max(len(row.law) for row in rows)
     for row in rows:
-        amount = f"{row.count:,} {UNITS.get(row.method, 'cases')}"
+        amount = f"{row.count:,} {'claims' if row.topic in ('kernel', 'oracle') else 'paths'}"
         print(f"{row.law:{width}}  {amount:>12}  {row.summary}")
     for failure in failures:
         print(f"FAIL  {printable(failure)}")
@@ -64,7 +62,7 @@ def prove(
         report = {
             "version": evidence.VERSION,
             "spec": spec_digest(),
-            "laws": [asdict(row) for row in rows],
+            "laws": [evidence.as_json(row) for row in rows],
             "proofs": [asdict(proof) for proof in proofs],
             "failures": failures,
             "differs_from_record": differing,

@@ -1,7 +1,7 @@
 """The evidence that a whole run of `nnspec prove --record` gave. Reading it needs no solver."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -11,15 +11,35 @@ from nncheck.output.files import write_report
 from nnspec.clauses import Clause
 
 RECORD = Path(__file__).with_name("evidence.json")
-VERSION = 1
+VERSION = 2
 
 
 class Label(StrEnum):
     PROVED = "proved"
+    INDUCTIVE = "proved by induction"
     CONFIRMED = "confirmed within bounds"
     EXHAUSTIVE = "exhaustive up to"
     TESTED = "tested"
     FAILED = "failed"
+
+
+_NAMES = "one ordinary name stands for any, and one dotted path for any"
+_LOOPS = "the rewriting of loops, which leaves out what only reports"
+_TREES = (
+    _NAMES,
+    _LOOPS,
+    "the tree has no cycle, hook or override",
+    "`all_paths` lists `paths`; a tensor's layout is a permutation",
+)
+TRUSTED = {
+    "every law": ("Python, Z3 and the executor's stand-ins",),
+    "routing": (_NAMES, _LOOPS),
+    "refinement": (_NAMES, _LOOPS, "nnimpl uses an instance's `__dict__` only by name"),
+    "trees": _TREES,
+    "tree_loads": _TREES,
+    "oracle": ("the Z3 statement of a right cast",),
+    "kernel": ("the Z3 statement of a right cast",),
+}
 
 
 @dataclass(frozen=True)
@@ -29,19 +49,29 @@ class Evidence:
     label: Label
     bounds: str
     topic: str
-    method: str
-    count: int  # of paths, cases or format pairs
-    clauses: tuple[str, ...]
+    count: int  # of paths, or of claims put to Z3
+    covers: dict[str, str]  # for each clause that cites it, the part of the rule that a break tried
+    part: str = ""  # from `laws_of`: that part, for the clause that was asked about
+
+    @property
+    def trusts(self) -> tuple[str, ...]:
+        """What the label takes on trust."""
+        return *TRUSTED["every law"], *TRUSTED.get(self.topic, ())
 
     @property
     def summary(self) -> str:
         """The label with its bounds, such as `exhaustive up to modules of three names`."""
         joint = " " if self.label is Label.EXHAUSTIVE else ": "
-        return f"{self.label}{joint}{self.bounds}" if self.bounds else str(self.label)
+        label = f"{self.label}{joint}{self.bounds}" if self.bounds else str(self.label)
+        return f"{label} (covers: {self.part})" if self.part else label
+
+
+def as_json(row: Evidence) -> dict[str, object]:
+    return {name: value for name, value in asdict(row).items() if name != "part"}
 
 
 def record(rows: list[Evidence]) -> None:
-    laws = list(map(asdict, rows))
+    laws = list(map(as_json, rows))
     write_report(RECORD, "evidence", {"version": VERSION, "spec": spec_digest(), "laws": laws})
     _read.cache_clear()
 
@@ -50,8 +80,7 @@ def record(rows: list[Evidence]) -> None:
 def _read() -> tuple[str, tuple[Evidence, ...]]:
     document = json.loads(RECORD.read_text(encoding="utf-8"))
     return document["spec"], tuple(
-        Evidence(**row | {"label": Label(row["label"]), "clauses": tuple(row["clauses"])})
-        for row in document["laws"]
+        Evidence(**row | {"label": Label(row["label"])}) for row in document["laws"]
     )
 
 
@@ -66,7 +95,9 @@ def is_current() -> bool:
 
 def laws_of(clause: Clause) -> list[Evidence]:
     """The laws that support a clause, the strongest first."""
-    laws = (law for law in recorded() if clause.id in law.clauses)
+    laws = (
+        replace(law, part=law.covers[clause.id]) for law in recorded() if clause.id in law.covers
+    )
     return sorted(laws, key=lambda law: list(Label).index(law.label))
 
 
@@ -74,7 +105,15 @@ def evidence_table() -> str:
     """Markdown: a heading and a table for each topic."""
     lines = []
     for topic in dict.fromkeys(row.topic for row in recorded()):
-        lines += [f"## {topic.capitalize()}", "", "| Law | Statement | Evidence |", "|---|---|---|"]
-        rows = (row for row in recorded() if row.topic == topic)
-        lines += [*(f"| `{row.law}` | {row.statement} | {row.summary} |" for row in rows), ""]
+        rows = [row for row in recorded() if row.topic == topic]
+        lines += [f"## {topic.capitalize().replace('_', ' ')}", ""]
+        lines += [f"Trusted: {'; '.join(rows[0].trusts)}.", ""]
+        lines += [
+            "| Law | Statement | Evidence | Clauses, and the part covered |",
+            "|---" * 4 + "|",
+        ]
+        for row in rows:
+            covers = "<br>".join(f"`{clause}`: {part}" for clause, part in row.covers.items())
+            lines.append(f"| `{row.law}` | {row.statement} | {row.summary} | {covers} |")
+        lines.append("")
     return "\n".join(lines)

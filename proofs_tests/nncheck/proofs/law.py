@@ -1,35 +1,32 @@
 """What a law is: a claim about the spec's own functions, and the way it is to be shown.
 
-A claim is a function that returns whether the law holds for its arguments. Its first argument is
-`twin`: when that is true it states a plausible falsehood instead, which the same method must
-refute. That catches a claim that holds only because nothing reaches it.
+A claim is a function that fails a `check`, or returns False, where the law does not hold. Its first
+argument is `twin`: when that is true it states a plausible falsehood instead, which must be
+refuted. That catches a claim that holds only because nothing reaches it.
+
+A law names no clause. The catalogue in `breaks/` does that, with a break for each.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from inspect import getdoc
 from typing import Any
 
-Claim = Callable[..., bool]
+from nncheck.proofs.evidence import Label
+
+Claim = Callable[..., bool | None]
 Arguments = tuple[Any, ...]
-
-
-class Method(StrEnum):
-    SYMBOLIC = "CrossHair"
-    ENUMERATION = "enumeration"
-    SAMPLING = "sampling"
+Cases = Callable[[], Iterable[Arguments]]
 
 
 @dataclass(frozen=True)
 class Law:
     claim: Claim
-    method: Method
-    # The arguments after `twin`. For CrossHair they are the leading ones; the rest are symbolic.
-    cases: Callable[[], Iterable[Arguments]]
-    clauses: tuple[str, ...]
-    # What the method leaves out of the statement. Empty if it covers all of it.
-    bounds: str
+    label: Label  # if it holds
+    # The leading arguments after `twin`. The others stand for any value of their types.
+    cases: Cases
+    bounds: str = ""  # what the claim leaves out of the statement
+    parts: int = 1  # into how many jobs the cases are split
 
     @property
     def name(self) -> str:
@@ -47,11 +44,9 @@ class Law:
 LAWS: dict[str, Law] = {}
 
 
-def _register(
-    method: Method, cases: Callable[[], Iterable[Arguments]], clauses: Sequence[str], bounds: str
-) -> Callable[[Claim], Claim]:
+def _register(label: Label, cases: Cases, bounds: str, parts: int = 1) -> Callable[[Claim], Claim]:
     def register(claim: Claim) -> Claim:
-        law = Law(claim, method, cases, tuple(clauses), bounds)
+        law = Law(claim, label, cases, bounds, parts)
         if LAWS.setdefault(law.name, law) is not law:
             raise ValueError(f"two laws are called {law.name}")
         return claim
@@ -60,19 +55,20 @@ def _register(
 
 
 def symbolic(
-    *clauses: str, each: Sequence[Arguments] = ((),), within: str = ""
+    each: Sequence[Arguments] = ((),), within: str = "", parts: int = 1
 ) -> Callable[[Claim], Claim]:
-    """CrossHair must confirm every path, for `each` choice of the leading arguments."""
-    return _register(Method.SYMBOLIC, lambda: each, clauses, within)
+    """The claim must hold on every path, for `each` choice of the leading arguments."""
+    return _register(Label.CONFIRMED if within else Label.PROVED, lambda: each, within, parts)
 
 
-def exhaustive(
-    *clauses: str, cases: Callable[[], Iterable[Arguments]], up_to: str
-) -> Callable[[Claim], Claim]:
-    return _register(Method.ENUMERATION, cases, clauses, up_to)
+def inductive(each: Sequence[Arguments] = ((),)) -> Callable[[Claim], Claim]:
+    """The claim runs a whole function on a tree of any size: see `symbolic/induction.py`."""
+    return _register(Label.INDUCTIVE, lambda: each, "")
 
 
-def tested(
-    *clauses: str, cases: Callable[[], Iterable[Arguments]], on: str
-) -> Callable[[Claim], Claim]:
-    return _register(Method.SAMPLING, cases, clauses, on)
+def exhaustive(up_to: str, cases: Cases = lambda: ((),)) -> Callable[[Claim], Claim]:
+    return _register(Label.EXHAUSTIVE, cases, up_to)
+
+
+def tested(on: str, cases: Cases) -> Callable[[Claim], Claim]:
+    return _register(Label.TESTED, cases, on)

@@ -1,15 +1,19 @@
-"""Trying a law, or its false twin, by the law's method."""
+"""Trying a law, or its false twin, along every path of every case."""
 
-import inspect
-from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any
+from enum import Enum, StrEnum
+from functools import partial
+from inspect import signature
+from traceback import extract_tb
+from typing import Any, get_args, get_origin
 
-from nncheck.proofs.law import Arguments, Law, Method
+from nncheck.proofs.law import Arguments, Law
+from nncheck.proofs.symbolic.integers import example, integer
+from nncheck.proofs.symbolic.paths import Refuted, Undecided, current, explore, flag, pick
+from nnspec.machine.outcomes import Unspecified
 
-# Far above any law's need, so that a busy machine does not turn a proof into an "unknown".
-CPU_SECONDS_PER_CASE = 300.0
+MOST_CHARACTERS = 600  # of a counterexample
 
 
 class Status(StrEnum):
@@ -22,52 +26,54 @@ class Status(StrEnum):
 class Attempt:
     status: Status
     detail: str = ""
-    count: int = 0  # of paths or cases that held
+    count: int = 0  # of paths that held
 
 
-def attempt(law: Law, twin: bool) -> Attempt:
-    """Stop at the first case that does not hold."""
-    try_case = _explore if law.method is Method.SYMBOLIC else _evaluate
+def attempt(law: Law, twin: bool, cases: Iterable[Arguments] | None = None) -> Attempt:
+    """Stop at the first path on which the claim does not hold."""
+    parameters = list(signature(law.claim, eval_str=True).parameters.values())
+
+    def run(case: Arguments) -> Attempt | None:
+        try:
+            free = [_any(p.name, p.annotation) for p in parameters[1 + len(case) :]]
+            holds = law.claim(twin, *case, *free)
+            if holds is None or holds:
+                return None
+            status, why = Status.REFUTED, "it is false"
+        except Refuted as error:
+            status, why = Status.REFUTED, str(error)
+        except Unspecified as error:
+            status, why = Status.REFUTED, f"the spec does not say ({error})"
+        except (Undecided, Exception) as error:
+            status, why = Status.UNKNOWN, f"{error!r} in {_where(error)}"
+        answers = (f"{question}: {answer}" for question, answer in current().answers.items())
+        given = "; ".join(filter(None, (*map(str, case), *answers, example())))
+        return Attempt(status, f"{why}, for {given}"[:MOST_CHARACTERS])
+
     count = 0
-    for case in law.cases():
-        found = try_case(law, twin, case)
-        if found.status is not Status.HOLDS:
-            return found
-        count += found.count
+    try:
+        for case in law.cases() if cases is None else cases:
+            for _, failure in explore(partial(run, case)):
+                if failure:
+                    return failure
+                count += 1
+    except Undecided as error:
+        return Attempt(Status.UNKNOWN, str(error))
     return Attempt(Status.HOLDS, count=count) if count else Attempt(Status.UNKNOWN, "no cases")
 
 
-def _evaluate(law: Law, twin: bool, case: Arguments) -> Attempt:
-    try:
-        holds = law.claim(twin, *case)
-    except Exception as error:
-        return Attempt(Status.UNKNOWN, f"{error!r} for {case}")
-    return Attempt(Status.HOLDS, count=1) if holds else Attempt(Status.REFUTED, f"false for {case}")
+def _where(error: BaseException) -> str:
+    return " < ".join(f"{at.name}:{at.lineno}" for at in extract_tb(error.__traceback__)[:-6:-1])
 
 
-def _explore(law: Law, twin: bool, case: Arguments) -> Attempt:
-    """Only CrossHair's "Confirmed over all paths" counts."""
-    from crosshair.core_and_libs import AnalysisKind, MessageType, analyze_function, run_checkables
-    from crosshair.options import AnalysisOptionSet
-
-    def claim(*symbols: Any) -> bool:
-        """post: __return__"""
-        return law.claim(twin, *case, *symbols)
-
-    signature = inspect.signature(law.claim)
-    free = list(signature.parameters.values())[1 + len(case) :]
-    claim.__signature__ = signature.replace(parameters=free)  # type: ignore[attr-defined]
-    claim.__annotations__ = {parameter.name: parameter.annotation for parameter in free}
-    counts: Counter[str] = Counter()
-    options = AnalysisOptionSet(
-        analysis_kind=[AnalysisKind.PEP316],
-        per_condition_timeout=CPU_SECONDS_PER_CASE,
-        per_path_timeout=CPU_SECONDS_PER_CASE,
-        max_uninteresting_iterations=0,
-        stats=counts,
-    )
-    [message] = run_checkables(analyze_function(claim, options))
-    if message.state is MessageType.CONFIRMED:
-        return Attempt(Status.HOLDS, count=counts["num_paths"])
-    status = Status.REFUTED if message.state is MessageType.POST_FAIL else Status.UNKNOWN
-    return Attempt(status, f"{message.message} for {case}" if case else message.message)
+def _any(name: str, kind: Any) -> Any:
+    """A stand-in for every value of a type."""
+    if kind is bool:
+        return flag(name)
+    if kind is int:
+        return integer(name)
+    if get_origin(kind) is tuple:
+        return tuple(_any(f"{name}[{at}]", part) for at, part in enumerate(get_args(kind)))
+    if issubclass(kind, Enum):
+        return pick(name, list(kind))
+    raise TypeError(f"no stand-in for {kind}")

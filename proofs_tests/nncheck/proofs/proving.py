@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
-import nncheck.proofs.laws  # noqa: F401 (registers the laws)
 from nncheck.errors import CannotRun
 from nncheck.processes.pool import results_of
+from nncheck.proofs.breaks import catalogue
 from nncheck.proofs.evidence import Evidence, Label
 from nncheck.proofs.kernel import BlockObligation, Obligation, block_obligations, obligations
-from nncheck.proofs.law import LAWS, Law, Method
+from nncheck.proofs.law import Law
+from nncheck.proofs.laws import TOPICS, every_law
 from nncheck.proofs.methods import Attempt, Status, attempt
-from nnspec.clauses import REGISTRY
 
 KERNEL = "kernel"
 BLOCK = "block"
@@ -45,7 +46,7 @@ class Selection:
     steps: list[BlockObligation]
 
     def __len__(self) -> int:
-        return len(self.laws) + len(self.pairs) + len(self.steps)
+        return sum(law.parts for law in self.laws) + len(self.pairs) + len(self.steps)
 
 
 def select(only: Sequence[str]) -> Selection:
@@ -53,19 +54,21 @@ def select(only: Sequence[str]) -> Selection:
 
     def picked(word: str) -> set[str]:
         pair = word.replace(" ", "").replace("->", " -> ")
-        laws = (x for x in LAWS.values() if word in x.name or word in (x.topic, *x.clauses))
+        laws = (
+            x for x in every_law().values() if word in x.name or word in (x.topic, *covered_by(x))
+        )
         names = {law.name for law in laws}
         names |= {x.name for x in obligations() if word == KERNEL or pair == x.name}
         steps = block_obligations()
         names |= {x.name for x in steps if word in (KERNEL, BLOCK, x.format.name, x.name)}
         if not names:
-            topics = ", ".join([*dict.fromkeys(law.topic for law in LAWS.values()), KERNEL, BLOCK])
+            topics = ", ".join([*TOPICS, KERNEL, BLOCK])
             raise CannotRun(f"no law matches {word!r}; the topics are {topics}")
         return names
 
     names = {name for word in only for name in picked(word)}
     return Selection(
-        [law for law in LAWS.values() if not only or law.name in names],
+        [law for law in every_law().values() if not only or law.name in names],
         [pair for pair in obligations() if not only or pair.name in names],
         [step for step in block_obligations() if not only or step.name in names],
     )
@@ -75,21 +78,29 @@ def prove(
     selection: Selection, executor: Executor, advance: Callable[[float], None] = lambda count: None
 ) -> tuple[list[Evidence], list[Proof]]:
     """A row of evidence for each law and each kernel, and the outcomes behind them."""
-    calls = [partial(prove_law, law.name) for law in selection.laws]
+    calls = [partial(prove_law, law.name, at) for law in selection.laws for at in range(law.parts)]
     calls += [partial(prove_pair, pair) for pair in selection.pairs]
     calls += [partial(prove_pair, step) for step in selection.steps]
-    proofs = results_of(calls, executor, lambda: advance(1))
-    rows = [evidence_of(law, proof) for law, proof in zip(selection.laws, proofs, strict=False)]
-    first_step = len(selection.laws) + len(selection.pairs)
-    if selection.pairs:
-        rows.append(_kernel_evidence(proofs[len(selection.laws) : first_step]))
-    if selection.steps:
-        rows.append(_block_evidence(proofs[first_step:]))
-    return rows, proofs
+    results = iter(results_of(calls, executor, lambda: advance(1)))
+    laws = [_whole(list(islice(results, law.parts))) for law in selection.laws]
+    pairs, steps = list(islice(results, len(selection.pairs))), list(results)
+    rows = list(map(evidence_of, selection.laws, laws))
+    rows += [_kernel_evidence(pairs)] if pairs else []
+    rows += [_block_evidence(steps)] if steps else []
+    return rows, [*laws, *pairs, *steps]
 
 
-def prove_law(name: str) -> Proof:
-    return Proof(name, attempt(LAWS[name], twin=False), attempt(LAWS[name], twin=True))
+def prove_law(name: str, part: int = 0) -> Proof:
+    law = every_law()[name]
+    cases = list(islice(law.cases(), part, None, law.parts))
+    return Proof(name, attempt(law, False, cases), attempt(law, True, cases))
+
+
+def _whole(parts: list[Proof]) -> Proof:
+    if failed := [proof for proof in parts if proof.failure]:
+        return failed[0]
+    count = sum(proof.claim.count for proof in parts)
+    return replace(parts[0], claim=replace(parts[0].claim, count=count))
 
 
 def prove_pair(pair: Obligation | BlockObligation) -> Proof:
@@ -101,22 +112,14 @@ def prove_pair(pair: Obligation | BlockObligation) -> Proof:
     return Proof(pair.name, claim, twin)
 
 
+def covered_by(law: Law) -> dict[str, str]:
+    return {each.clause: each.covers for each in catalogue() if each.law == law.name}
+
+
 def evidence_of(law: Law, proof: Proof) -> Evidence:
-    if proof.failure:
-        label = Label.FAILED
-    elif law.method is Method.SYMBOLIC:
-        label = Label.CONFIRMED if law.bounds else Label.PROVED
-    else:
-        label = Label.EXHAUSTIVE if law.method is Method.ENUMERATION else Label.TESTED
+    label = Label.FAILED if proof.failure else law.label
     return Evidence(
-        law.name,
-        law.statement,
-        label,
-        law.bounds,
-        law.topic,
-        law.method,
-        proof.claim.count,
-        law.clauses,
+        law.name, law.statement, label, law.bounds, law.topic, proof.claim.count, covered_by(law)
     )
 
 
@@ -129,15 +132,13 @@ def _kernel_evidence(proofs: list[Proof]) -> Evidence:
         Label.FAILED if any(proof.failure for proof in proofs) else Label.PROVED,
         "" if whole else f"only {', '.join(proof.name for proof in proofs)}",
         KERNEL,
-        "Z3",
         len(proofs),
-        tuple(name for name in REGISTRY if name.startswith("cast.") and "complex" not in name),
+        {},  # it is about nnimpl, so no break of the spec refutes it
     )
 
 
 def _block_evidence(proofs: list[Proof]) -> Evidence:
     whole = len(proofs) == len(block_obligations())
-    slugs = "scale-rule scale-clamped nan-stays-nan exact rounds-once ties-to-even saturates"
     return Evidence(
         "the-block-kernel-is-right",
         "For the MX formats, and NVFP4 without a tensor scale, nnimpl's block kernel gives the "
@@ -146,7 +147,6 @@ def _block_evidence(proofs: list[Proof]) -> Evidence:
         Label.FAILED if any(proof.failure for proof in proofs) else Label.PROVED,
         "" if whole else f"only {', '.join(proof.name for proof in proofs)}",
         KERNEL,
-        "Z3",
         len(proofs),
-        tuple(f"{BLOCK}.{slug}" for slug in (*slugs.split(), "signed-zero", "decodes")),
+        {},
     )

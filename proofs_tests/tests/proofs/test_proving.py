@@ -1,4 +1,4 @@
-"""The prover's labels follow from what happened, and the laws notice a faulty spec."""
+"""The prover's labels follow from what happened, and each citation has a break behind it."""
 
 import json
 import subprocess
@@ -10,14 +10,17 @@ from typer.testing import CliRunner
 
 from nncheck.cli import app
 from nncheck.errors import CannotRun
-from nncheck.proofs import evidence, methods, proving
+from nncheck.proofs import evidence, proving
+from nncheck.proofs.breaks import catalogue
+from nncheck.proofs.breaks.trying import verdict_on
 from nncheck.proofs.evidence import Label
-from nncheck.proofs.law import LAWS, Law, Method
+from nncheck.proofs.law import Law
+from nncheck.proofs.laws import every_law
 from nncheck.proofs.methods import Status, attempt
-from nnspec.clauses import REGISTRY
-from nnspec.machine.heap import Module
-from nnspec.module import init, moving
-from nnspec.numbers import casts, encodings
+from nnspec.clauses import Level
+from nnspec.stepping import CLAUSES
+
+LAWS = every_law()
 
 
 def true(twin: bool, number: int) -> bool:
@@ -36,79 +39,102 @@ def with_a_crashing_twin(twin: bool, number: int) -> bool:
     return 1 // (1 - twin) == 1
 
 
-def endless(twin: bool, number: int) -> bool:
+def beyond_the_stand_ins(twin: bool, number: int) -> bool:
     return not twin and number.bit_length() >= 0
 
 
-def label_of(claim, method=Method.SYMBOLIC, cases=((),), bounds=""):
-    law = Law(claim, method, lambda: cases, (), bounds)
+def label_of(claim, label=Label.PROVED, cases=((),)):
+    law = Law(claim, label, lambda: cases)
     proof = proving.Proof(law.name, attempt(law, twin=False), attempt(law, twin=True))
     return proving.evidence_of(law, proof).label
 
 
-def test_the_label_is_the_methods_and_the_bounds():
+def test_a_law_that_holds_gets_its_own_label():
     assert label_of(true) is Label.PROVED
-    assert label_of(true, bounds="some") is Label.CONFIRMED
-    assert label_of(true, Method.ENUMERATION, [(1,), (2,)], "2") is Label.EXHAUSTIVE
-    assert label_of(true, Method.SAMPLING, [(1,)], "one") is Label.TESTED
+    assert label_of(true, Label.EXHAUSTIVE, [(1,), (2,)]) is Label.EXHAUSTIVE
 
 
 @pytest.mark.parametrize("claim", [false_for_one_number, vacuous, with_a_crashing_twin])
 def test_a_false_law_or_an_unrefuted_twin_fails(claim):
     assert label_of(claim) is Label.FAILED
-    assert label_of(claim, Method.ENUMERATION, [(0,), (123456789,)]) is Label.FAILED
+    assert label_of(claim, Label.EXHAUSTIVE, [(0,), (123456789,)]) is Label.FAILED
 
 
-def test_no_cases_and_unfinished_paths_prove_nothing(monkeypatch):
-    monkeypatch.setattr(methods, "CPU_SECONDS_PER_CASE", 0.3)
-    assert label_of(endless) is Label.FAILED
-    assert label_of(true, Method.ENUMERATION, []) is Label.FAILED
-
-
-def wrapping(width, number):
-    return number % (1 << width), None
+def test_no_cases_and_paths_that_cannot_be_followed_prove_nothing():
+    assert label_of(beyond_the_stand_ins) is Label.FAILED
+    assert label_of(true, Label.EXHAUSTIVE, []) is Label.FAILED
 
 
 @pytest.mark.parametrize(
-    ("name", "owner", "attribute", "fault"),
+    "name",
     [
-        ("a-search-of-every-word-agrees", casts, "choose", lambda below, *_: below),
-        ("a-cast-gives-the-nearest-word", casts, "choose", lambda b, e, g, *_: b + (2 * e >= g)),
-        ("z3s-floating-point-theory-agrees", casts, "truncates", lambda *_: False),
-        ("encode-inverts-decode", encodings, "checked_word", wrapping),
-        ("routing-keeps-one-home", Module, "without", lambda module, name: module),
-        ("to-keeps-identity", moving, "substitute", None),
-        ("init-leaves-a-materialized-tree-alone", init, "is_filled", lambda *_: True),
+        "an-assignment-gives-a-name-one-home",
+        "nnimpl-routes-as-the-spec-does",
+        "init-keeps-every-tie",
     ],
 )
-def test_a_law_runs_the_real_spec(monkeypatch, name, owner, attribute, fault):
-    def untying(world, modules, new):
-        for ref in modules[:1]:
-            real(world, [ref], new)
-
-    real = getattr(owner, attribute)
-    monkeypatch.setattr(owner, attribute, fault or untying)
-    assert attempt(LAWS[name], twin=False).status is Status.REFUTED
+def test_a_law_of_any_size_holds_and_its_twin_does_not(name):
+    assert proving.prove_law(name).failure is None
 
 
-def test_the_spec_agrees_with_z3_on_sampled_64_bit_words():
-    proof = proving.prove_law("z3s-floating-point-theory-agrees")
-    assert (proof.failure, proof.claim.count > 10_000) == (None, True)
+@pytest.mark.parametrize("pair", ["float16 -> float8_e4m3fn", "float16 -> int8", "int8 -> bool"])
+def test_the_specs_cast_meets_the_kernels_statement(pair):
+    law = LAWS["the-spec-casts-as-the-statement-says"]
+    assert attempt(law, False, [(pair,)]).status is Status.HOLDS
 
 
-def test_each_law_has_a_statement_and_real_clauses():
-    for law in LAWS.values():
-        assert law.statement.endswith("."), law.name
-        assert law.clauses and set(law.clauses) <= set(REGISTRY), law.name
+def test_each_cited_break_still_applies_and_names_a_law():
+    for each in catalogue():
+        compile(each.source(), each.file, "exec")
+        assert each.law in LAWS and each.covers, each.name
 
 
-def test_the_record_is_of_these_laws():
+def test_most_documented_module_clauses_have_a_break():
+    topics = ("route", "register", "state", "load", "file", "to", "type", "device", "init")
+    owed = {c.id for c in CLAUSES if c.topic in topics and c.level is not Level.SHOULD}
+    assert len(owed & {each.clause for each in catalogue()}) >= 0.8 * len(owed)
+
+
+def breaks(*arguments):
+    command = [sys.executable, "-m", "nncheck.proofs.breaks", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_cited_breaks_are_refuted():
+    result = breaks("--only", "route.module-onto-parameter", "--only", "init.refills-in-place")
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "2 refuted of 2")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_an_edit_that_breaks_nothing_is_missed():
+    for name in ("a-bad-spec-fills-nothing", "init-keeps-every-tie"):
+        each = next(each for each in catalogue() if each.law == name)
+        assert verdict_on(replace(each, new=each.old)) == ("missed", "")
+
+
+def test_a_file_of_breaks_may_break_nnimpl_and_must_apply(tmp_path):
+    path = tmp_path / "breaks.toml"
+    entry = "[[break]]\nfile = 'nnimpl/nn/core/routing.py'\nold = '{}'\nnew = 'pass'"
+    path.write_text(entry.format("del module.__dict__[name]"))
+    assert "nnimpl-routes-as-the-spec-does" in breaks(path).stdout
+    path.write_text(entry.format("no such text"))
+    assert (result := breaks(path)).returncode == 2
+    assert "its old text occurs 0 times" in result.stderr
+
+
+def test_the_record_is_of_these_laws_and_breaks():
     rows = {row.law: row for row in evidence.recorded() if row.topic != proving.KERNEL}
-    assert list(rows) == list(LAWS), "run nnspec prove --record"
-    for law in LAWS.values():
-        row = rows[law.name]
-        assert (row.statement, row.bounds, row.clauses) == (law.statement, law.bounds, law.clauses)
-    assert sum(row.label in (Label.PROVED, Label.CONFIRMED) for row in rows.values()) >= 30
+    assert list(rows) == list(LAWS), "make evidence"
+    for name, law in LAWS.items():
+        wanted = law.statement, law.label, law.bounds, proving.covered_by(law)
+        assert (
+            rows[name].statement,
+            rows[name].label,
+            rows[name].bounds,
+            rows[name].covers,
+        ) == wanted
+        assert law.statement.endswith("."), name
+    assert not any(row.covers for row in evidence.recorded() if row.law not in LAWS)
 
 
 def test_a_changed_spec_makes_the_record_stale(monkeypatch, tmp_path):
@@ -131,7 +157,7 @@ def test_evidence_is_read_without_a_solver():
         "from nnspec.numbers.casts import ROUNDS_ONCE;"
         "assert laws_of(ROUNDS_ONCE)[0].label == 'proved';"
         "assert '| `ties-go-to-even` |' in evidence_table();"
-        "assert not {'z3', 'crosshair', 'numpy'} & set(sys.modules)"
+        "assert not {'z3', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -40,9 +40,8 @@ class Obligation:
         return next((result for result in results if result.status != "proved"), Result("proved"))
 
     def check_twin(self) -> Result:
-        """The same claims about a faulty kernel. Refuted only if every one of them is."""
-        results = list(self._results(_misrounding if self._has_ties() else _wrong_once))
-        return next((result for result in results if result.status != "refuted"), results[0])
+        """The first claim, about a faulty kernel. Breaks of the spec try the other modes."""
+        return next(self._results(_misrounding if self._has_ties() else _wrong_once))
 
     def _has_ties(self) -> bool:
         source, target = self.source, self.target

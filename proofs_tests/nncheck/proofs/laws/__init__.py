@@ -1,5 +1,16 @@
-"""The laws, by topic. Importing a file registers its laws."""
+"""The laws, by topic. Importing a topic's file registers its laws."""
 
-from nncheck.proofs.laws import casts, checkpoints, encodings, init, moving, rounding, routing
+from importlib import import_module
 
-__all__ = ["casts", "checkpoints", "encodings", "init", "moving", "rounding", "routing"]
+from nncheck.proofs.law import LAWS, Law
+
+TOPICS = (
+    *("routing", "saving", "loading", "load_hooks", "moving", "init", "refinement"),
+    *("trees", "tree_loads", "rounding", "casts", "encodings", "oracle"),
+)
+
+
+def every_law() -> dict[str, Law]:
+    for topic in TOPICS:
+        import_module(f"{__name__}.{topic}")
+    return dict(sorted(LAWS.items(), key=lambda entry: TOPICS.index(entry[1].topic)))

@@ -1,11 +1,17 @@
 """Laws of the scalar encodings and of the two containers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count, islice, product
 from math import prod
+from typing import Any
+from unittest.mock import patch
 
-from nncheck.proofs.law import Arguments, exhaustive, symbolic
-from nncheck.proofs.laws.rounding import FLOATS
+from nncheck.proofs import law
+from nncheck.proofs.law import Arguments, Claim, exhaustive
+from nncheck.proofs.laws.casts import FLOATS
+from nncheck.proofs.symbolic.integers import TRANSPARENT_INT
+from nncheck.proofs.symbolic.paths import pick
+from nnspec.numbers import encodings
 from nnspec.numbers.container import (
     Shape,
     Stored,
@@ -34,6 +40,12 @@ REAL = [(native,) for native, _ in NATIVE] + CONFIGURED
 HALF = Configured(FLOATS["float16"])
 
 
+def symbolic(**options: Any) -> Callable[[Claim], Claim]:
+    """`checked_word` calls `int` on its number, which may be a `Decimal`."""
+    transparent = patch.dict(vars(encodings), int=TRANSPARENT_INT)
+    return lambda claim: law.symbolic(**options)(transparent(claim))
+
+
 def _is_ieee_nan(word: int, format: FloatFormat) -> bool:
     """By the fields, and so not by the spec's own test."""
     fraction, exponent = word % 2**format.fraction_bits, word >> format.fraction_bits
@@ -41,9 +53,6 @@ def _is_ieee_nan(word: int, format: FloatFormat) -> bool:
 
 
 @symbolic(
-    "encoding.word-never-wraps",
-    "encoding.word-in-range",
-    "encoding.word-is-natural",
     each=[(width,) for width in range(129)],
     within="any integer, at widths up to 128",
 )
@@ -55,7 +64,7 @@ def the_checked_word_never_wraps(twin: bool, width: int, number: int) -> bool:
     return isinstance(word, Refusal)
 
 
-@symbolic("encoding.configured-keeps-bits", each=CONFIGURED)
+@symbolic(each=CONFIGURED)
 def configured_formats_keep_every_word(twin: bool, scalar_type: Configured, word: int) -> bool:
     """For each named format, decoding an encoded word gives it back, NaN payloads included."""
     if not 0 <= word < (1 << scalar_type.format.width) + twin:
@@ -63,7 +72,7 @@ def configured_formats_keep_every_word(twin: bool, scalar_type: Configured, word
     return decode(scalar_type, encode(scalar_type, word)[0])[0] == word
 
 
-@symbolic("encoding.native-keeps-bits", "encoding.native-writes-one-nan", each=NATIVE)
+@symbolic(each=NATIVE)
 def native_decode_inverts_encode(twin: bool, native: Native, nan: int, word: int) -> bool:
     """A native word comes back from its encoding, but any NaN comes back as the canonical one."""
     if not 0 <= word < 1 << native.format.width:
@@ -72,7 +81,7 @@ def native_decode_inverts_encode(twin: bool, native: Native, nan: int, word: int
     return decode(native, encode(native, word)[0])[0] == wanted
 
 
-@symbolic("encoding.native-refuses-other-nans", each=NATIVE)
+@symbolic(each=NATIVE)
 def native_decode_refuses_only_other_nans(twin: bool, native: Native, nan: int, word: int) -> bool:
     """Of all words, a native decoder refuses exactly the NaNs that are not the canonical one."""
     if not 0 <= word < 1 << native.format.width:
@@ -81,14 +90,14 @@ def native_decode_refuses_only_other_nans(twin: bool, native: Native, nan: int, 
     return refused == (_is_ieee_nan(word, native.format) and (twin or word != nan))
 
 
-@symbolic("encoding.native-keeps-bits", "encoding.configured-keeps-bits", each=REAL)
+@symbolic(each=REAL)
 def encode_inverts_decode(twin: bool, scalar_type: ScalarType, number: int) -> bool:
     """For each named format, an integer that decodes at all is encoded as that integer again."""
     scalar, _ = decode(scalar_type, number)
     return not twin if isinstance(scalar, Refusal) else encode(scalar_type, scalar)[0] == number
 
 
-@symbolic("encoding.complex-is-pair", each=REAL)
+@symbolic(each=REAL)
 def complex_coordinates_are_independent(
     twin: bool, inner: ScalarType, real: int, imaginary: int
 ) -> bool:
@@ -100,9 +109,10 @@ def complex_coordinates_are_independent(
     return pair == parts and encode(Complex(inner), pair)[0] == [real, imaginary]
 
 
-@symbolic("encoding.complex-is-pair")
-def a_complex_scalar_has_two_words(twin: bool, payload: list[int]) -> bool:
+@symbolic(within="lists of up to four integers")
+def a_complex_scalar_has_two_words(twin: bool, words: tuple[int, int, int, int]) -> bool:
     """A list of integers of any length but two is refused as a complex scalar."""
+    payload = list(words[: pick("length", range(5))])
     if len(payload) == 2 and not twin:
         return True
     return isinstance(decode(Complex(HALF), payload)[0], Refusal)
@@ -119,9 +129,6 @@ def _scalar_types() -> Iterator[Arguments]:
 
 
 @exhaustive(
-    "encoding.native-tag",
-    "encoding.configured-tag",
-    "encoding.complex-tag",
     cases=_scalar_types,
     up_to="12 exponent bits, 24 fraction bits, bias 24 or the usual one, and two levels of complex",
 )
@@ -140,11 +147,12 @@ SHAPES = tuple(tensor.shape for tensor in _state((0, 0, 0)))
 THREE_TENSORS = "a matrix, an empty tensor and a 0-d tensor, with any words"
 
 
-@symbolic("container.document", "container.tensor-count", within=THREE_TENSORS)
-def a_document_reads_back(twin: bool, words: tuple[int, int, int], tensors: int) -> bool:
+@symbolic(within=THREE_TENSORS)
+def a_document_reads_back(twin: bool, words: tuple[int, int, int]) -> bool:
     """A JSON checkpoint gives back every word, to a reader that expects that many tensors."""
-    if not all(0 <= word < 1 << 16 for word in words) or not 0 <= tensors <= 6:
+    if not all(0 <= word < 1 << 16 for word in words):
         return True
+    tensors = pick("tensors", range(7))
     document, _ = write_document(_state(words), HALF)
     found, _ = read_document(document, HALF, (2 * SHAPES)[:tensors])
     return found == (
@@ -152,11 +160,12 @@ def a_document_reads_back(twin: bool, words: tuple[int, int, int], tensors: int)
     )
 
 
-@symbolic("container.shape", "container.value-count", within="one matrix, of any stated sizes")
+@symbolic(within="one matrix, of any stated sizes, with up to three values")
 def a_document_needs_the_exact_shape(
-    twin: bool, rows: int, columns: int, values: list[int]
+    twin: bool, rows: int, columns: int, words: tuple[int, int, int]
 ) -> bool:
     """A tensor is read only if it has the expected shape and as many values as that holds."""
+    values = list(words[: pick("length", range(4))])
     document = {"format": tag(HALF)[0], "state": [{"shape": [rows, columns], "values": values}]}
     if (rows, columns, len(values)) == (2, 1, 2) and not twin:
         return True
@@ -164,7 +173,6 @@ def a_document_needs_the_exact_shape(
 
 
 @exhaustive(
-    "container.other-tag",
     cases=lambda: product([t for (real,) in REAL for t in (real, Complex(real))], repeat=2),
     up_to="pairs of named formats, real and complex",
 )
@@ -181,7 +189,7 @@ def _layouts() -> Iterator[Arguments]:
     return (layout for n in range(3) for layout in product(product(shapes, repeat=n)))
 
 
-@exhaustive("container.stream", cases=_layouts, up_to="two tensors of rank 3 and sizes up to 3")
+@exhaustive(cases=_layouts, up_to="two tensors of rank 3 and sizes up to 3")
 def a_stream_reads_back(twin: bool, shapes: tuple[Shape, ...]) -> bool:
     """A float32 stream gives back every tensor, NaN payloads included."""
     words = count(0x7F800001, 0x010203)
@@ -193,9 +201,6 @@ _STREAM, _ = write_stream(_state((1, 2, 3)))
 
 
 @exhaustive(
-    "container.stream-header",
-    "container.stream-truncated",
-    "container.stream-trailing",
     cases=lambda: product(range(len(_STREAM) + 1), range(256)),
     up_to="every cut, added byte and changed byte of a three-tensor stream",
 )

@@ -1,125 +1,175 @@
-"""Laws of `init_weights`. The matcher's answers are symbolic, so they hold for any patterns."""
+"""Bounded laws of `init_weights`. The matcher may give any answers, as patterns could."""
 
-from dataclasses import replace
+from typing import Any
 
-from nncheck.proofs.law import symbolic
-from nncheck.proofs.laws.moving import WHOLE
-from nncheck.proofs.states import LOOSE, ROOT, TIED, placing, run, ties, with_words, words_at
-from nnspec.machine.heap import State
-from nnspec.machine.operations import InitSpec, InitWeights, NewTensor, SetAttr
-from nnspec.module.init import INFINITY, MINUS_ZERO, is_filled, selector
-from nnspec.profiles import REFERENCE
-from nnspec.stepping import step
-
-Answers = tuple[bool, bool]
-FLOAT64_WORDS = (0x3FF << 52, 0x400 << 52, 0x401 << 52)  # 1, 2, 4
-
-
-def _unfilled(dtype: str, *names: str) -> State:
-    """One storage-free buffer, under each of the names."""
-    slots = (op for name in names for op in placing(ROOT, name, "buffer unfilled"))
-    return run(LOOSE, NewTensor("unfilled", dtype, (1,), None), *slots)
-
-
-TWO_NAMES = _unfilled("int8", "a", "b")
-ALONE = _unfilled("float32", "b")
-IN_COMPANY = run(
-    _unfilled("float32"),
-    NewTensor("earlier", "float16", (2,), None, parameter=True),
-    SetAttr(ROOT, "a", "earlier"),
-    *placing(ROOT, "b", "buffer unfilled"),
+from nncheck.proofs.law import exhaustive, symbolic
+from nncheck.proofs.states import (
+    DTYPES,
+    ROOT,
+    WHOLE,
+    call,
+    cast,
+    check_refuses,
+    loose,
+    ref_of,
+    run,
+    slots,
+    with_slot,
+    words,
+    words_at,
 )
+from nncheck.proofs.symbolic.paths import assume, check, flag, pick
+from nnspec.machine.heap import Drawn, State
+from nnspec.machine.operations import InitSpec, InitWeights, NewTensor, Register, SetAttr, View
+from nnspec.machine.outcomes import Object
+
+ONE, TWO, FOUR, EIGHT = (exponent << 52 for exponent in range(0x3FF, 0x403))  # float64 words
+INFINITY, MINUS_ZERO = 0x7FF << 52, 1 << 63
 
 
-@symbolic(
-    "init.first-row-wins",
-    "init.tied-slot",
-    "init.pattern-key",
-    "init.fills-storage-free",
-    within="three rows and a slot with two names, with any matches between them",
-)
-def the_first_matching_row_wins(twin: bool, answers: tuple[Answers, Answers, Answers]) -> bool:
-    """A slot is filled by the first row that matches any of its names, else by the base kind."""
-    keys = ("(0)", "(1)", "(2)")
-    rows = tuple((k, InitSpec("constant", w)) for k, w in zip(keys, FLOAT64_WORDS, strict=True))
+def _unfilled(dtype: str, *names: str, shape: tuple[int, ...] = ()) -> State:
+    return with_slot(loose(), NewTensor("slot", dtype, shape, None), *names)
+
+
+def _never(key: str, name: str) -> bool:
+    return False
+
+
+@exhaustive("three rows and a slot with two names, with any matches between them")
+def the_first_matching_row_wins(twin: bool) -> None:
+    """A slot is filled once, by the first row that matches any of its whole names, else by the base
+    kind. A key that is a slot's name matches only that slot. A row's own rows are not read."""
+    before = with_slot(_unfilled("int8", "a"), NewTensor("other", "int8", (), None), "b")
+    before = run(
+        before, SetAttr(ROOT, "c", "child"), Register("child", "register_buffer", "a", "slot")
+    )
+    keys = ("(0)", pick("second key", ("(1)", "b", "c.a")), "(2)")
+    inner = ((".*", InitSpec("zeros")),)
+    rows = [InitSpec("constant", value, overrides=inner) for value in (TWO, FOUR, EIGHT)]
 
     def matcher(key: str, name: str) -> bool:
-        return name != "" and bool(answers[keys.index(key)][name == "b"])
+        if key in ("b", "c.a", ".*"):
+            return True
+        return name in ("a", "c.a") and flag(f"{key} matches {name}")
 
-    after = step(REFERENCE, TWO_NAMES, InitWeights(ROOT, InitSpec(overrides=rows)), matcher).state
-    values = [1 << row for row, (on_a, on_b) in enumerate(answers) if on_a or on_b]
-    wanted = values[-1 if twin else 0] if values else 0
-    return words_at(after, "a") == (wanted,) and ties(after) == [0, 0]
-
-
-@symbolic("init.exact-key", within="keys and names of up to 3 characters, with any matcher")
-def an_exact_key_is_never_a_pattern(twin: bool, key: str, name: str, answer: bool | None) -> bool:
-    """A key that is a slot's name picks that slot and no other, whatever it would match."""
-    if max(len(key), len(name)) > 3:
-        return True
-    picks = selector(key, [name, key], lambda key, name: answer)
-    return picks is not None and picks(key) and picks(name) == (name == key or (twin and answer))
+    spec = InitSpec("ones", overrides=tuple(zip(keys, rows, strict=True)))
+    after, outcome = call(before, InitWeights(ROOT, spec), matcher)
+    check(outcome.result == Object(ref_of(before, ROOT)), "the module is returned")
+    check(slots(after) == slots(before), "each slot keeps its object")
+    for names in ("a", "c.a"), ("b",):
+        picks = (k in names if k[0] != "(" else any(matcher(k, n) for n in names) for k in keys)
+        values = [2 << row for row, is_picked in enumerate(picks) if is_picked] or [1]
+        check(words_at(after, names[0]) == (values[-1 if twin else 0],), f"it holds {values[0]}")
 
 
-@symbolic("init.spares-materialized", "init.refills-in-place")
-def only_reinit_touches_materialized_slots(twin: bool, has_storage: bool, reinit: bool) -> bool:
-    """A slot is left out exactly when it has storage and `reinit_materialized` is off."""
-    left_out = has_storage and (twin or not reinit)
-    return is_filled(has_storage, InitSpec(reinit_materialized=reinit)) != left_out
+@exhaustive("one slot of each dtype, and each kind of fill")
+def each_kind_fills_as_it_says(twin: bool) -> None:
+    """Zeros, ones and a constant are cast once to each element. Normal draws each word of an
+    inexact slot with its mean and deviation, by default 0 and 1. It gives an integer slot zeros, or
+    raises if it is a row. The default kind is Zeros."""
+    dtype, is_row = pick("dtype", DTYPES), flag("as a row")
+    assume(dtype != "float8_e8m0fnu")
+    before, nearly = _unfilled(dtype, "a", shape=(2,)), 0x4000020000400000  # just over 2 + 2^-10
+    fill, value = pick(
+        "fill",
+        (
+            (InitSpec(), 0),
+            (InitSpec("zeros", TWO), 0),
+            (InitSpec("ones", TWO), ONE),
+            (InitSpec("constant", nearly), nearly),
+            (InitSpec("constant", bare=True), 0),
+            (InitSpec("constant", whole=4), FOUR),
+            (InitSpec("normal", TWO, FOUR), (TWO, FOUR)),
+            (InitSpec("normal", bare=True), (0, ONE)),
+        ),
+    )
+    op = InitWeights(ROOT, InitSpec("ones", overrides=(("a", fill),)) if is_row else fill)
+    if fill.kind == "normal" and dtype in WHOLE and (is_row or twin):
+        return check_refuses(before, op, matcher=_never)
+    after, outcome = call(before, op, _never)
+    check(not outcome.raises, "the slot is filled")
+    found: Any = words_at(after, "a")
+    if fill.kind != "normal" or dtype in WHOLE:
+        wanted = cast((0 if fill.kind == "normal" else value,), "float64", dtype) * 2
+        return check(found == wanted, f"it holds {wanted}")
+    count = 4 if dtype.startswith("complex") else 2
+    check(found and len(set(found)) == len(found) == count, "each word is a draw of its own")
+    check(all(isinstance(w, Drawn) and w.normal == value for w in found), f"of Normal{value}")
 
 
-def _is_finite(word: int) -> bool:
-    return 0 <= word < 2**64 and word % MINUS_ZERO < INFINITY
+@exhaustive("a parameter, a buffer and a non-persistent one, each with or without storage")
+def only_reinit_refills_and_in_place(twin: bool) -> None:
+    """Each slot without storage is filled. One with storage is left alone, whatever a row says,
+    unless the base spec has `reinit_materialized`; then it is filled in its own storage."""
+    before, reinit, is_row = run(loose(), SetAttr(ROOT, "c", "child")), flag("reinit"), flag("row")
+    for name in "abc":
+        held = pick(f"{name}'s words", ((5,), None))
+        before = run(before, NewTensor(name, "int8", (), held, parameter=name == "a"))
+        before = run(before, *[View(name, f"view of {name}")] * bool(held))
+    before = run(
+        before,
+        SetAttr(ROOT, "a", "a"),
+        Register("child", "register_buffer", "b", "b"),
+        Register("child", "register_buffer", "c", "c", persistent=False),
+    )
+    rows = (("(all)", InitSpec("ones", reinit_materialized=not reinit)),) * is_row
+    spec = InitSpec("ones", reinit_materialized=reinit, overrides=rows)
+    after, _ = call(before, InitWeights(ROOT, spec), lambda key, name: True)
+    check(slots(after) == slots(before), "each slot keeps its object")
+    for key, ref in slots(before).items():
+        old, new = before.tensors[ref], after.tensors[ref]
+        check(new == old._replace(storage=old.storage or new.storage), f"{key} keeps its storage")
+        is_filled = reinit or twin or old.storage is None
+        check(words(after, ref) == (1 if is_filled else 5,), f"{key} is filled or spared")
 
 
-@symbolic(
-    "init.spares-materialized",
-    each=[(InitSpec(kind),) for kind in ("zeros", "ones", "constant", "normal")],
-    within="one tree with a tie, with any words and any seed",
-)
-def init_leaves_a_materialized_tree_alone(
-    twin: bool, spec: InitSpec, weight: int, count: int, seed: int
-) -> bool:
-    """By default, initialising a tree whose slots all have storage changes nothing."""
-    before = with_words(TIED, weight=weight, count=count)
-    return run(before, InitWeights(ROOT, replace(spec, reinit_materialized=twin), seed)) == before
+@exhaustive("two slots, with a key of each kind and constants at the edges of int8")
+def a_bad_spec_fills_nothing(twin: bool) -> None:
+    """A key that is no valid pattern, a plain name that matches no slot, and a constant that an
+    integer slot cannot hold each raise and fill nothing. A pattern may match no slot."""
+    before = with_slot(_unfilled("float32", "a"), NewTensor("whole", "int8", (), None), "b")
+
+    def matcher(key: str, name: str) -> bool | None:
+        return None if key == "(" else key == name
+
+    def keyed(key: str) -> InitWeights:
+        rows = (("a", InitSpec("ones")), (key, InitSpec("ones")))
+        return InitWeights(ROOT, InitSpec(overrides=rows))
+
+    for key in ("(", "c.weight", *["c.*"] * twin):
+        check_refuses(before, keyed(key), matcher=matcher)
+    check(words_at(call(before, keyed("c.*"), matcher)[0], "b") == (0,), "a pattern may match none")
+    check_refuses(before, InitWeights(ROOT, InitSpec("constant", 0x406 << 52)))  # 128
+    check_refuses(before, InitWeights(ROOT, InitSpec("constant", whole=-129)))
+    after, _ = call(before, InitWeights(ROOT, InitSpec("constant", whole=-128)))
+    check(words_at(after, "b") == (0x80,), "the lowest integer fits")
+    wide, whole = _unfilled("int64", "a"), 2**53 + 1
+    after, _ = call(wide, InitWeights(ROOT, InitSpec("constant", whole=whole)))
+    check(words_at(after, "a") == (whole,), "an integer does not pass through a float")
 
 
-@symbolic(
-    "init.normal-zeroes-integers",
-    "init.normal-row-on-integer",
-    each=[(_unfilled(dtype, "a"),) for dtype in WHOLE],
-    within="one slot of each integer or bool dtype, with any mean, deviation and seed",
-)
-def normal_never_draws_for_an_integer_slot(
-    twin: bool, before: State, mean: int, deviation: int, seed: int
-) -> bool:
-    """A Normal base kind gives an integer slot zeros; a Normal row raises and fills nothing."""
-    if not (_is_finite(mean) and 0 <= deviation < INFINITY):
-        return True
-    normal = InitSpec("normal", mean, deviation)
-    by_row = InitWeights(ROOT, InitSpec(overrides=(("a", normal),)), seed)
-    after, [outcome], *_ = step(REFERENCE, before, by_row, lambda key, name: False)
-    if bool(outcome.raises) == twin or after != before:
-        return False
-    return words_at(run(before, InitWeights(ROOT, normal, seed)), "a") == (0,)
-
-
-@symbolic("init.negative-deviation", within="one slot, with any finite mean and deviation")
-def a_negative_deviation_fills_nothing(twin: bool, mean: int, deviation: int) -> bool:
+@symbolic(within="one slot, with any finite mean and deviation")
+def a_negative_deviation_fills_nothing(twin: bool, in_row: bool, mean: int, deviation: int) -> bool:
     """Normal raises, and fills nothing, exactly when its deviation is below zero; -0 is not."""
-    if not (_is_finite(mean) and _is_finite(deviation)):
-        return True
-    call = InitWeights(ROOT, InitSpec("normal", mean, deviation))
-    after, [outcome], *_ = step(REFERENCE, ALONE, call)
+    assume(all(0 <= word < 2**64 and word % MINUS_ZERO < INFINITY for word in (mean, deviation)))
+    before, normal = _unfilled("float32", "a"), InitSpec("normal", mean, deviation)
+    spec = InitSpec(overrides=(("(no slot)", normal),)) if in_row else normal
+    after, outcome = call(before, InitWeights(ROOT, spec), _never)
     negative = deviation >= MINUS_ZERO and (twin or deviation % MINUS_ZERO != 0)
-    return bool(outcome.raises) == negative == (after == ALONE)
+    return bool(outcome.raises) == negative == (after == before)
 
 
-@symbolic("init.draw-by-seed-and-name", "init.normal", within="two trees, with any two seeds")
-def a_draw_depends_on_seed_and_name(twin: bool, seed: int, other_seed: int) -> bool:
-    """A slot gets the same draw beside other slots as alone, exactly when the seed is the same."""
-    normal = InitSpec("normal", 0, FLOAT64_WORDS[0])
-    alone = words_at(run(ALONE, InitWeights(ROOT, normal, seed)), "b")
-    in_company = words_at(run(IN_COMPANY, InitWeights(ROOT, normal, other_seed)), "b")
-    return (alone == in_company) == (twin or seed == other_seed)
+@symbolic(within="two trees, with any two seeds")
+def a_draw_depends_on_seed_and_name(twin: bool, seed: int, other_seed: int) -> None:
+    """A slot gets the same draw beside other slots and on another device as alone, exactly when the
+    seed is the same. Another name, or no seed, gives another draw."""
+    normal = InitSpec("normal", 0, ONE, reinit_materialized=True)
+    alone, company = _unfilled("float32", "b"), _unfilled("float32", "a")
+    company = with_slot(company, NewTensor("second", "float32", (), None, device="metal"), "b")
+    first = words_at(run(alone, InitWeights(ROOT, normal, seed)), "b")
+    second = run(company, InitWeights(ROOT, normal, other_seed))
+    check((first == words_at(second, "b")) == (twin or seed == other_seed), "the seed decides")
+    check(words_at(second, "a") != words_at(second, "b"), "the name decides")
+    once = run(alone, InitWeights(ROOT, normal, None))
+    twice = run(once, InitWeights(ROOT, normal, None))
+    check(words_at(once, "b") != words_at(twice, "b"), "each call without a seed draws anew")

@@ -1,97 +1,231 @@
-"""Laws of `to` and its shorthands."""
+"""Bounded laws of `to`, its shorthands, `type` and `to_empty`, under any profile."""
 
-from collections.abc import Iterator
-from itertools import product
+from functools import cache
+from typing import Any
 
-from nncheck.proofs.law import Arguments, exhaustive, symbolic
+from nncheck.proofs.law import exhaustive
+from nncheck.proofs.laws.saving import check_extends
 from nncheck.proofs.states import (
-    LOOSE,
+    DTYPES,
     ROOT,
-    TIED,
     TREE_BOUND,
-    placing,
+    WHOLE,
+    any_tree,
+    call,
+    cast,
+    check_refuses,
+    loose,
+    module_of,
+    ref_of,
     run,
     slots,
-    tensor_at,
     ties,
-    trees,
-    with_words,
+    with_slot,
+    words,
     words_at,
 )
+from nncheck.proofs.symbolic.paths import assume, check, flag, pick
+from nncheck.proofs.symbolic.runtime import replaced
+from nnspec.machine import operations as ops
 from nnspec.machine.heap import State
-from nnspec.machine.operations import NewTensor, Op, Shorthand, To, Type
-from nnspec.module.moving import dtype_after_to
-from nnspec.tensors import TENSOR_DTYPES
+from nnspec.machine.outcomes import Object
+from nnspec.numbers import casts
+from nnspec.numbers.formats import NAMED, coordinate_format
+from nnspec.numbers.words import Loose
 
-SINGLE = run(TIED, Shorthand(ROOT, "float"))  # Metal has no float64
-DTYPES = sorted(TENSOR_DTYPES)
-WHOLE = [name for name in DTYPES if "int" in name or name == "bool"]
-CASTS: tuple[Op, ...] = (
-    *(To(ROOT, dtype) for dtype in ("float64", "bfloat16", "float8_e4m3fn", "complex64")),
-    Shorthand(ROOT, "half"),
-    To(ROOT, "float32", "metal"),
+# Each call, with the dtype and the device that it asks for.
+CALLS: list[tuple[ops.Op, str | None, str | None]] = [
+    (ops.To(ROOT, "bfloat16"), "bfloat16", None),
+    (ops.To(ROOT, "float16", "metal", keywords=True), "float16", "metal"),
+    (ops.Type(ROOT, "float16"), "float16", None),
+    (ops.To(ROOT, device="cpu"), None, "cpu"),
+    (ops.To(ROOT, device="metal"), None, "metal"),
+    (ops.To(ROOT, "complex64"), "complex64", None),
+    (ops.To(ROOT, "float64"), "float64", None),
+    (ops.To(ROOT, like="like"), "float16", "metal"),
+    (ops.To(ROOT), None, None),
+    (ops.Shorthand(ROOT, "half"), "float16", None),
+    (ops.Shorthand(ROOT, "float"), "float32", None),
+    (ops.Shorthand(ROOT, "double"), "float64", None),
+    (ops.Shorthand(ROOT, "bfloat16"), "bfloat16", None),
+    (ops.Shorthand(ROOT, "cpu"), None, "cpu"),
+    (ops.Shorthand(ROOT, "metal"), None, "metal"),
+    (ops.Type(ROOT, "float32", "legacy"), "float32", "cpu"),
+    (ops.Type(ROOT, "float16", "legacy-metal"), "float16", "metal"),
+    (ops.ToEmpty(ROOT, "metal"), None, "metal"),
+]
+
+
+def _check_converts(
+    before: State, op: ops.Op, dtype: str | None, device: str | None, twin: bool
+) -> None:
+    discards = isinstance(op, ops.ToEmpty) and flag("to_empty_discards")
+    spares = "to_spares_complex" if isinstance(op, ops.To) else "shorthands_spare_complex"
+
+    def dtype_for(old: str) -> str:
+        is_spared = old in WHOLE or (old.startswith("complex") and flag(spares))
+        return (
+            old
+            if dtype is None or (is_spared and not (twin or isinstance(op, ops.Type)))
+            else dtype
+        )
+
+    old = slots(before)
+    tensors = {key: before.tensors[ref] for key, ref in old.items()}
+    assume(not discards or all(tensor.storage for tensor in tensors.values()))
+    wanted = {key: (dtype_for(t.dtype), device or t.device) for key, t in tensors.items()}
+    if {("float64", "metal"), ("complex128", "metal")} & set(wanted.values()):
+        return check_refuses(before, op)
+    after, outcome = call(before, op)
+    check(outcome.result == Object(ref_of(before, ROOT)), "the module is returned")
+    new = slots(after)
+    check((list(new), ties(new)) == (list(old), ties(old)), "names, order and ties stay")
+    check(list(slots(after, True)) == list(slots(before, True)), "persistence stays")
+    check_extends(before, after, "storages")
+    for ref, tensor in before.tensors.items():
+        is_slot = tensor.parameter and ref in old.values()
+        check(is_slot or after.tensors[ref] == tensor, "only a Parameter changes in place")
+    drops = False
+    for key, was in tensors.items():
+        now, (to, place) = after.tensors[new[key]], wanted[key]
+        if (to, place) == (was.dtype, was.device) and not discards:
+            check(new[key] == old[key] and now == was, f"{key} is left alone")
+            continue
+        check((new[key] == old[key]) == was.parameter, f"{key} is the same object if a Parameter")
+        bits, grad = (
+            each and ((Loose.ANY,) * len(each) if discards else cast(each, was.dtype, to))
+            for each in (words(before, old[key]), was.grad)
+        )
+        changed = was._replace(dtype=to, device=place, grad=grad, storage=now.storage, layout=None)
+        check(now == changed, f"{key} is {to} on {place}, with its flags and its gradient")
+        check(words(after, new[key]) == bits, f"{key} holds {bits}")
+        drops |= bool(bits) and was.dtype.startswith("complex") and to.startswith(("f", "bf"))
+    check(bool(outcome.warns) == drops, "it warns exactly if an imaginary part is dropped")
+
+
+@exhaustive(TREE_BOUND)
+def a_cast_reaches_the_whole_tree(twin: bool) -> None:
+    """`to` and `type` convert each slot of the tree and no plain attribute, and keep names, order
+    and ties. A slot that needs no change keeps its object and storage."""
+    _check_converts(any_tree(), *pick("call", CALLS[:5]), twin)
+
+
+SLOTS = (
+    ("float32", (0x3F801001,)),
+    ("float16", (0x7E01,)),
+    ("float64", (0x3FF0020000400000,)),
+    ("complex64", (0x3F801001, 0x40000000)),
+    ("int32", (0x01010001,)),
+    ("bool", (1,)),
 )
 
 
-@exhaustive(
-    "to.spares-integers",
-    "to.casts-tree",
-    cases=lambda: product(DTYPES, [name for name in DTYPES if name not in WHOLE]),
-    up_to="every pair of tensor dtypes",
-)
-def to_retypes_exactly_the_inexact_slots(twin: bool, current: str, asked: str) -> bool:
-    """`to` gives a floating or complex slot the dtype asked for, and no other slot."""
-    spared = current in WHOLE or (twin and current.startswith("complex"))
-    return dtype_after_to(current, asked) == (current if spared else asked)
-
-
-def _with_buffer(dtype: str) -> State:
-    return run(LOOSE, NewTensor("whole", dtype, (1,), (0,)), *placing(ROOT, "a", "buffer whole"))
-
-
-@symbolic(
-    "to.spares-integers",
-    "to.shorthands",
-    each=list(product(map(_with_buffer, WHOLE), CASTS[:-1])),
-    within="one buffer of each integer or bool dtype, with any word; five casts",
-)
-def to_spares_integers(twin: bool, state: State, call: Op, word: int) -> bool:
-    """Casting a module leaves an integer or bool slot's object, dtype and word as they were."""
-    before = with_words(state, whole=word)
-    if twin:
-        return not 0 <= word < 128 or run(before, Type(ROOT, "int16")) == before
-    return run(before, call) == before
-
-
-@symbolic("device.move-keeps-bits", within="one tree with a tie, with any words")
-def a_move_keeps_every_bit(twin: bool, weight: int, count: int) -> bool:
-    """Moving a tree to another device and back changes no word."""
-    there = run(with_words(SINGLE, weight=weight, count=count), To(ROOT, device="metal"))
-    back = run(there, To(ROOT, device="cpu"))
-    return tensor_at(there, "ab.ab").device == ("cpu" if twin else "metal") and all(
-        (words_at(state, "ab.a"), words_at(state, "ab.ab")) == ((weight,), (count,))
-        for state in (there, back)
+@exhaustive("one slot of each class, in six dtypes and on two devices; each form of each call")
+def each_form_converts_as_it_says(twin: bool) -> None:
+    """Each form of `to`, shorthand, `type` and `to_empty` gives a slot the dtype and device that it
+    names, with words and gradient cast once. A Parameter stays the same object and a buffer is
+    replaced. float64 on Metal is refused."""
+    (dtype, bits), device = pick("slot", SLOTS), pick("device", ("cpu", "metal"))
+    assume((dtype, device) != ("float64", "metal"))
+    kind = pick("class", ("buffer", "parameter", "with a gradient", "without storage"))
+    trains = kind == "with a gradient"
+    assume(not (trains and dtype in WHOLE))
+    held = None if kind == "without storage" else bits
+    before = with_slot(
+        loose(), ops.NewTensor("slot", dtype, (), held, kind != "buffer", trains, device), "a"
     )
-
-
-def _casts_of_trees() -> Iterator[Arguments]:
-    return product(trees(), CASTS)
-
-
-@exhaustive("to.keeps-parameters", "to.keeps-ties", cases=_casts_of_trees, up_to=TREE_BOUND)
-def to_keeps_identity(twin: bool, before: State, call: Op) -> bool:
-    """After a cast, each parameter is the same object with the same flag, and ties are the same."""
-    after = run(before, call)
-    return ties(after) == ties(before) and all(
-        (path, old, before.tensors[old].requires_grad)
-        == (same, new, after.tensors[new].requires_grad)
-        for (path, old), (same, new) in zip(slots(before), slots(after), strict=True)
-        if before.tensors[old].parameter or twin
+    gradient = ops.NewTensor("grad", dtype, (), bits, device=device), ops.SetGrad("slot", "grad")
+    before = run(
+        before, ops.NewTensor("like", "float16", (), (0,), device="metal"), *gradient * trains
     )
+    _check_converts(before, *pick("call", CALLS), twin)
 
 
-@exhaustive("to.no-change-no-copy", "to.casts-tree", cases=_casts_of_trees, up_to=TREE_BOUND)
-def to_is_idempotent(twin: bool, before: State, call: Op) -> bool:
-    """Repeating a cast changes nothing: no word, no object and no storage."""
-    once = run(before, call)
-    return run(run(once, Shorthand(ROOT, "bfloat16")) if twin else once, call) == once
+@cache
+def _with_words(dtype: str) -> State:
+    count = 4 if dtype.startswith("complex") else 2
+    state = with_slot(loose(), ops.NewTensor("slot", dtype, (2,), (0,) * count), "a")
+    state.storages[state.tensors[slots(state)["a"]].storage] = tuple(range(count))  # type: ignore[index]
+    return state
+
+
+@exhaustive("every pair of tensor dtypes, and two elements with any words")
+def a_tensor_is_cast_word_by_word(twin: bool) -> None:
+    """`type` passes each word through the scalar cast exactly once, from the slot's dtype to the
+    new one, to the nearest even, saturating only by profile. `to` does the same for a floating or
+    complex slot, leaves any other alone, and refuses any other dtype."""
+    source, target = pick("from", DTYPES), pick("to", DTYPES)
+    assume(target != "float8_e8m0fnu" and not (source.startswith("complex") and target == "bool"))
+    before, op = _with_words(source), pick("call", (ops.Type, ops.To))(ROOT, target)
+    if isinstance(op, ops.To) and target in WHOLE:
+        return check_refuses(before, op, "TypeError")
+    with replaced({casts.cast: lambda *arguments: (arguments, None)}):
+        after, _ = call(before, op)
+    is_spared = source in WHOLE or (source.startswith("complex") and flag("to_spares_complex"))
+    if source == target or (isinstance(op, ops.To) and is_spared and not twin):
+        return check(after == before, "the slot is left alone")
+    formats = [coordinate_format(NAMED[dtype]) for dtype in (source, target)]
+    saturates = target == "float8_e4m3fn" and flag("e4m3fn_saturates")
+    wanted: list[Any] = [
+        (word, *formats, "nearest-even", saturates) for word in words_at(before, "a") or ()
+    ]
+    if source.startswith("complex") > target.startswith("complex"):
+        wanted = wanted[::2]
+    elif source.startswith("complex") < target.startswith("complex"):
+        wanted = [part for word in wanted for part in (word, 0)]
+    check(words_at(after, "a") == tuple(wanted), "each word is cast once")
+
+
+@exhaustive("a root with a frozen and a trained parameter, and a child with a buffer")
+def a_bad_conversion_raises(twin: bool) -> None:
+    """A malformed call raises the error that the clauses give, and changes nothing. So does an
+    integer `type` where a parameter requires grad, which by profile keeps what it had cast.
+    `to_empty` needs a device by profile, and without recursion leaves the children alone."""
+    frozen = run(
+        with_slot(loose(), ops.NewTensor("whole", "int8", (), (3,)), "a", module="child"),
+        ops.SetAttr(ROOT, "c", "child"),
+        ops.SetAttr(ROOT, "a", "frozen"),
+    )
+    before = run(frozen, ops.SetAttr(ROOT, "b", "weight"))
+    check_refuses(before, ops.To(ROOT, like=7), "TypeError")
+    check_refuses(before, ops.To(ROOT, like="count"), "TypeError")
+    check_refuses(before, ops.To(ROOT, "int8", "metal"), "TypeError")
+    check_refuses(before, ops.To(ROOT, "float16", "nowhere"))
+    check_refuses(before, ops.Type(ROOT, "float16", "bare-name"), "ValueError")
+    check_refuses(before, ops.Type(ROOT, "float16", "class"), "ValueError")
+    check_refuses(before, ops.Type(ROOT, "float16", "number"), "TypeError")
+    whole = pick("dtype", ("int32", "bool"))
+    _check_converts(frozen, ops.Type(ROOT, whole), whole, None, twin=False)
+    after, outcome = call(before, ops.Type(ROOT, whole))
+    check(outcome.raises == ("RuntimeError",), "an integer type for a trained parameter raises")
+    dtypes = [after.tensors[ref].dtype for ref in slots(after).values()]
+    keeps = twin or flag("failed_type_keeps_casts")
+    check(dtypes == [whole, "float32", whole] if keeps else after == before, "it keeps by profile")
+    if flag("to_empty_discards"):
+        check_refuses(before, ops.ToEmpty(ROOT), "TypeError")
+    else:
+        check(call(before, ops.ToEmpty(ROOT))[0] == before, "without a device nothing happens")
+    after, _ = call(before, ops.ToEmpty(ROOT, "metal", recurse=False))
+    devices = [after.tensors[ref].device for ref in slots(after).values()]
+    check(devices == ["metal", "metal", "cpu"], "only the module's own slots move")
+    check(module_of(after, "child") == module_of(before, "child"), "the child stays")
+
+
+@exhaustive("one lazy layer, and one tied slot on `meta`")
+def slots_without_values_follow(twin: bool) -> None:
+    """A placeholder is cast like any parameter, and stays one. A slot that was tied on `meta` is
+    still tied, and has storage, after a `to_empty` that discards values."""
+    lazy = run(loose(), ops.NewLinear("layer", None), ops.SetAttr(ROOT, "a", "layer"))
+    _check_converts(lazy, *pick("call", CALLS[:5]), twin=False)
+    assume(flag("to_empty_discards"))
+    tensor = ops.NewTensor("slot", "float32", (2,), None, flag("parameter"), device="meta")
+    before = run(with_slot(loose(), tensor, "a", module="child"), ops.SetAttr(ROOT, "c", "child"))
+    before = run(
+        before,
+        ops.Register(
+            ROOT, "register_parameter" if tensor.parameter else "register_buffer", "a", "slot"
+        ),
+    )
+    after, _ = call(before, ops.ToEmpty(ROOT, "cpu"))
+    check(ties(slots(after)) == [0, twin], "the tie stays")
+    check(words_at(after, "a") == (Loose.ANY,) * 2, "the slot has storage")

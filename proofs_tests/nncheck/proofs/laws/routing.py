@@ -1,163 +1,211 @@
-"""Laws of names: where an assignment goes, and that a name has one home."""
+"""Laws of one module's names, for registries of any size.
 
-from collections.abc import Iterator
-from itertools import product
+The laws track the edited name `w` and up to two others, `u` and `v`. Those are arbitrary, so what
+holds for them, and for their order, holds for all.
+"""
 
-from nncheck.proofs.law import Arguments, exhaustive, symbolic
-from nncheck.proofs.states import LOOSE, ROOT, fillings, ref_of
-from nnspec.machine.heap import Home, Module, State
-from nnspec.machine.operations import DelAttr, GetAttr, Op, Register, SetAttr
-from nnspec.machine.outcomes import Object
-from nnspec.module.routing import Kind, home_for
-from nnspec.profiles import REFERENCE, TORCH, Profile
+from collections.abc import Callable
+from typing import Any
+
+from nncheck.proofs.law import exhaustive, symbolic
+from nncheck.proofs.states import ROOT, loose, module_of, run
+from nncheck.proofs.symbolic.collections import Names, Rest, Table
+from nncheck.proofs.symbolic.paths import Excluded, check, flag, pick
+from nncheck.proofs.symbolic.runtime import opened
+from nncheck.proofs.symbolic.unknowns import ANY_PROFILE, ANYTHING, other
+from nnspec.machine import heap
+from nnspec.machine import operations as ops
+from nnspec.machine.heap import Home, Module, Ref, State, Tensor
+from nnspec.machine.outcomes import Object, Outcome, Unspecified
+from nnspec.module import dicts, members, registration, routing
 from nnspec.stepping import step
 
-CHOICE_CLAUSES = (
-    "route.module-onto-parameter",
-    "route.value-onto-registered",
-    "route.none-onto-registered",
-    "route.value-unregisters-buffer",
-)
+Layout = dict[Home, list[tuple[str, Any]]]  # the tracked names of each registry, in order
+PARAMETERS, BUFFERS, MODULES, ATTRIBUTES = Home
+VALUES = ("parameter", "module", "tensor", None, 7, 0)
+HELD = dict(zip(Home, ("old parameter", "old tensor", "old module", 1), strict=True))
+METHODS: dict[Any, tuple[Home, tuple[str, ...]]] = {
+    "register_parameter": (PARAMETERS, ("parameter",)),
+    "register_buffer": (BUFFERS, ("tensor", "parameter")),
+    "add_module": (MODULES, ("module",)),
+    "register_module": (MODULES, ("module",)),
+}
+BAD_NAMES = {"": "KeyError", "w.v": "KeyError", "forward": "KeyError", 3: "TypeError"}
 
 
-@symbolic("route.parameter-wins")
-def a_parameter_always_wins(twin: bool, profile: Profile, current: Home | None) -> bool:
-    """Under any profile, a Parameter is registered as one, whatever had the name."""
-    kind = Kind.MODULE if twin else Kind.PARAMETER
-    return home_for(profile, kind, current)[0] is (Home.MODULES if twin else Home.PARAMETERS)
+def any_layout(may_be_empty: bool = True) -> tuple[Layout, set[str]]:
+    """With the non-persistent buffers. Each name has one home, and only a buffer is hidden."""
+    layout: Layout = {home: [] for home in Home}
+    if others := pick("other names", ("", "u", "uv")):
+        theirs = pick("their home", list(Home))
+        layout[theirs] = [(name, HELD[theirs]) for name in others]
+    if (home := pick("home", (None, *Home))) is not None:
+        held = None if may_be_empty and not others and flag("empty") else HELD[home]
+        layout[home].insert(pick("place", range(len(layout[home]) + 1)), ("w", held))
+    return layout, {name for name, _ in layout[BUFFERS] if flag(f"{name} is non-persistent")}
 
 
-@symbolic("route.module-becomes-child", "route.otherwise-plain", *CHOICE_CLAUSES)
-def each_registry_takes_only_its_kind(
-    twin: bool, profile: Profile, kind: Kind, current: Home | None
-) -> bool:
-    """Under any profile, a registry gets its own kind of value, or None onto its own name."""
-    home, _ = home_for(profile, kind, current)
-    if home is None:
-        return True
-    if home is Home.ATTRIBUTES:
-        return kind not in (Kind.PARAMETER, Kind.MODULE)
-    own = {Home.PARAMETERS: Kind.PARAMETER, Home.MODULES: Kind.MODULE, Home.BUFFERS: Kind.TENSOR}
-    return kind is own[home] or (kind is Kind.NONE and home is current and not twin)
+def state_of(layout: Layout, hidden: set[str], kind: str = "Node") -> State:
+    homes: Any = {home: Table(layout[home], Rest(lambda: (other(), ANYTHING))) for home in Home}
+    modules: Any = {ROOT: Module(kind, homes, Names(hidden))}  # type: ignore[arg-type]
+    tensors: Any = {}
+    for age in ("", "old "):
+        modules[f"{age}module"] = Module("Node")
+        tensors[f"{age}tensor"] = Tensor("float32", (), None)
+        tensors[f"{age}parameter"] = Tensor("float32", (), None, parameter=True)
+    return State({ref: ref for ref in (*modules, *tensors)}, {}, modules, tensors)
 
 
-@symbolic("route.buffer-stays-buffer", "route.otherwise-plain")
-def assignment_updates_buffers_but_never_makes_one(
-    twin: bool, profile: Profile, kind: Kind, current: Home | None
-) -> bool:
-    """Under any profile, a buffer results exactly from a tensor or None onto a buffer's name."""
-    updates = kind in (Kind.TENSOR, Kind.NONE) and (twin or current is Home.BUFFERS)
-    return (home_for(profile, kind, current)[0] is Home.BUFFERS) == updates
+def taken(profile: Any, state: State, op: ops.Op) -> tuple[State, Outcome]:
+    with opened(heap, routing, registration, members, dicts):
+        after, [outcome], *_ = step(profile, state, op)
+    return after, outcome
 
 
-@symbolic(*CHOICE_CLAUSES)
-def a_profile_only_guards_registered_names(
-    twin: bool, profile: Profile, kind: Kind, current: Home | None
-) -> bool:
-    """The reference refuses no assignment; any profile follows it, refuses, or keeps the home."""
-    reference, home = (home_for(which, kind, current)[0] for which in (REFERENCE, profile))
-    if current in (None, Home.ATTRIBUTES) or twin:
-        return reference is not None and home is reference
-    return reference is not None and home in (reference, None, current)
+def layout_of(state: State) -> tuple[Layout, set[str]]:
+    module: Any = state.modules[Ref(ROOT)]
+    return {home: module.homes[home].known for home in Home}, module.non_persistent.known
 
 
-@symbolic(
-    "route.one-home",
-    "route.reads-value",
-    each=list(product([None, *Home], Home)),
-    within="the stored name and one other, with any values",
-)
-def storing_leaves_one_home(
-    twin: bool, other_home: Home | None, home: Home, old: Home | None, value: int, other: int
-) -> bool:
-    """Storing a name removes it from its old home and leaves other names alone."""
-    homes: dict[Home, dict[str, int]] = {each: {} for each in Home}
-    for name, places in (("name", (old, home) if twin else (old,)), ("other", (other_home,))):
-        for place in filter(None, places):
-            homes[place][name] = other
-    after = Module("Node", homes).holding("name", home, value)
-    return [
-        (each, name, held) for name in ("name", "other") for each, held in _held(after, name)
-    ] == [(home, "name", value)] + ([(other_home, "other", other)] if other_home else [])
+def _home(layout: Layout) -> Home | None:
+    return next((home for home in Home if "w" in dict(layout[home])), None)
 
 
-def _held(module: Module, name: str) -> list[tuple[Home, object]]:
-    return [(home, names[name]) for home, names in module.homes.items() if name in names]
+def _edited(layout: Layout, home: Home | None, value: object = None) -> Layout:
+    """`w` keeps its place in `home` or comes last in it, and is nowhere else."""
+    kept = {h: {n: v for n, v in layout[h] if n != "w" or h is home} for h in Home}
+    if home is not None:
+        kept[home]["w"] = value
+    return {h: list(names.items()) for h, names in kept.items()}
 
 
-NAMES = ("a", "b", "c")
-CONTENTS = ("nothing", "weight", "buffer mean", "unsaved mean", "child", "mean")
-EMPTY_SLOTS = ("no parameter", "no buffer", "no child")
-VALUES = ("frozen", "count", "leaf", None, 7)
+def _check_stored(after: State, outcome: Outcome, wanted: tuple[Layout, set[str]]) -> None:
+    check(not outcome.raises and outcome.result is None, "the call returns None")
+    check(layout_of(after) == wanted, f"the registries are {wanted}")
+    _, read = taken(ANY_PROFILE, after, ops.GetAttr(ROOT, "w"))
+    if (home := _home(wanted[0])) is None:
+        return check(read.raises == ("AttributeError",), "a name without a home cannot be read")
+    value = dict(wanted[0][home])["w"]
+    stored = Object(Ref(value)) if isinstance(value, str) else value
+    check(not read.raises and read.result == stored, "reading gives the value")
 
 
-def _edits() -> Iterator[Arguments]:
-    """Every well-formed module of three names, and every edit of the middle one.
+def _destination(value: object, current: Home | None) -> Home | None:
+    """As the clauses put it. None is a TypeError."""
+    if value == "parameter":
+        return PARAMETERS
+    if value == "module":
+        return None if current is PARAMETERS and flag("guards_parameters") else MODULES
+    if current in (None, ATTRIBUTES):
+        return ATTRIBUTES
+    if current is BUFFERS:
+        if value in ("tensor", None):
+            return BUFFERS
+        return None if flag("guards_buffers") else ATTRIBUTES
+    if value is None:
+        return current if flag("none_empties_slot") else ATTRIBUTES
+    return None if flag("guards_registered_names") else ATTRIBUTES
 
-    An edit reads only its own name, so the other two stand for all before it and all after it.
-    """
-    ops: list[Op] = [DelAttr(ROOT, "b"), *(SetAttr(ROOT, "b", value) for value in VALUES)]
-    for value, persistent in product(VALUES, (None, False)):
-        ops.append(Register(ROOT, "register_buffer", "b", value, persistent))
-    for value in VALUES:
-        ops.append(Register(ROOT, "register_parameter", "b", value))
-        ops.append(Register(ROOT, "add_module", "b", value))
-    states = fillings(LOOSE, ROOT, NAMES, (*CONTENTS, *EMPTY_SLOTS))
-    return product(states, (REFERENCE, TORCH), ops)
+
+@symbolic()
+def an_assignment_gives_a_name_one_home(twin: bool) -> None:
+    """Under any profile and with any other names, an assignment puts its value in the one home
+    that the clauses give, where reading finds it, or is a TypeError and changes nothing. The name
+    keeps its place or comes last. Other names keep their homes, values and order."""
+    (layout, hidden), value = any_layout(), pick("value", VALUES)
+    before = state_of(layout, hidden)
+    after, outcome = taken(ANY_PROFILE, before, ops.SetAttr(ROOT, "w", value))
+    if (home := _destination(value, None if twin else _home(layout))) is None:
+        return check(outcome.raises == ("TypeError",) and after is before, "it is a TypeError")
+    hidden = hidden if home is BUFFERS else hidden - {"w"}
+    _check_stored(after, outcome, (_edited(layout, home, value), hidden))
 
 
-def _is_well_formed(state: State, module: Module) -> bool:
-    parameters = {ref for ref, tensor in state.tensors.items() if tensor.parameter}
-    kinds = {
-        Home.PARAMETERS: parameters,
-        Home.BUFFERS: set(state.tensors),
-        Home.MODULES: set(state.modules),
-    }
-    return (
-        all(len(_held(module, name)) <= 1 for name in NAMES)
-        and all(set(module.homes[home].values()) <= {None, *kind} for home, kind in kinds.items())
-        and module.non_persistent <= set(module.homes[Home.BUFFERS])
+def any_registration(layout: Layout) -> ops.Register:
+    """A value or a name that is wrong in itself is tried on a module with no other tracked name."""
+    method = pick("method", list(METHODS))
+    home, kinds = METHODS[method]
+    is_alone = not any("u" in dict(names) for names in layout.values())
+    value = pick("value", VALUES if is_alone else (*kinds, None))
+    name: Any = pick("name", ("w", *BAD_NAMES)) if is_alone else "w"
+    persistent = pick("persistent", (None, True, False)) if home is BUFFERS else None
+    return ops.Register(ROOT, method, name, value, persistent)
+
+
+@symbolic()
+def registering_gives_a_name_one_home(twin: bool) -> None:
+    """With any other names, each `register_*` and `add_module` stores a value of its kind, or None,
+    under a free name or one of its own, and a buffer is persistent as last asked. Anything else
+    raises the error that the clauses give, and changes nothing."""
+    layout, hidden = any_layout()
+    before, op = state_of(layout, hidden), any_registration(layout)
+    after, outcome = taken(ANY_PROFILE, before, op)
+    home, kinds = METHODS[op.method]
+    errors = {BAD_NAMES[op.name]} if op.name != "w" else set()
+    errors |= {"KeyError"} if op.name == "w" and _home(layout) not in (None, home) else set()
+    errors |= {"TypeError"} if op.value not in (*kinds, None) else set()
+    if errors and not twin:
+        return check(set(outcome.raises) == errors and after is before, f"it raises {errors}")
+    hidden = hidden | {"w"} if op.persistent is False else hidden - {"w"}
+    _check_stored(after, outcome, (_edited(layout, home, op.value), hidden))
+
+
+@symbolic()
+def del_removes_one_name(twin: bool) -> None:
+    """With any other names, `del` removes a name from whichever home it has and leaves the rest in
+    order. For a name without a home it is an AttributeError."""
+    layout, hidden = any_layout()
+    after, outcome = taken(ANY_PROFILE, state_of(layout, hidden), ops.DelAttr(ROOT, "w"))
+    if _home(layout) is None:
+        return check(outcome.raises == ("AttributeError",), "it is an AttributeError")
+    _check_stored(after, outcome, (_edited(layout, None), hidden if twin else hidden - {"w"}))
+
+
+def any_dict_edit() -> tuple[str, Home, ops.Op]:
+    kind, home, value = pick(
+        "container", (("ModuleDict", MODULES, "module"), ("ParameterDict", PARAMETERS, "parameter"))
     )
+    edits: list[Callable[..., ops.Op]] = [ops.GetKey, ops.HasKey, ops.DelKey, ops.PopKey]
+    return kind, home, pick("edit", [ops.SetKey(ROOT, "w", value), *(e(ROOT, "w") for e in edits)])
 
 
-@exhaustive(
-    "route.one-home",
-    "route.reads-value",
-    "route.deletes",
-    "register.name-taken",
-    "register.wrong-type",
-    cases=_edits,
-    up_to="modules of three names, under the reference and torch profiles",
-)
-def routing_keeps_one_home(twin: bool, before: State, profile: Profile, op: Op) -> bool:
-    """From a well-formed module, every edit gives a well-formed one, and a read gives the value."""
-    root = ref_of(before, ROOT)
-    after, [outcome], *_ = step(profile, before, op)
-    if not _is_well_formed(after, after.modules[root]):
-        return False
-    if outcome.raises and not twin:
-        return after == before
-    [read] = step(profile, after, GetAttr(ROOT, "b")).outcomes
-    if not isinstance(op, SetAttr | Register):
-        return read.raises == ("AttributeError",)
-    stored = Object(ref_of(before, op.value)) if isinstance(op.value, str) else op.value
-    return not read.raises and read.result == stored
+def where_specified(profile: Any, state: State, op: ops.Op) -> tuple[State, Outcome]:
+    try:
+        return taken(profile, state, op)
+    except Unspecified:
+        raise Excluded from None
 
 
-@exhaustive(
-    "route.keeps-place",
-    cases=_edits,
-    up_to="modules of three names, under the reference and torch profiles",
-)
-def an_edit_moves_only_its_own_name(twin: bool, before: State, profile: Profile, op: Op) -> bool:
-    """Other names keep their values and order. A name keeps its place, or is last in a new home."""
-    root = ref_of(before, ROOT)
-    old, new = before.modules[root], step(profile, before, op).state.modules[root]
+@symbolic()
+def a_dict_container_edits_one_key(twin: bool) -> None:
+    """With any other members, setting, reading, testing and removing a key of a `ModuleDict` or a
+    `ParameterDict` do what they do to Python's dict, order included, and change no other name."""
+    (layout, hidden), (kind, home, op) = any_layout(may_be_empty=False), any_dict_edit()
+    after, outcome = where_specified(ANY_PROFILE, state_of(layout, hidden, kind), op)
+    held = dict(layout[home]).get("w")
+    if isinstance(op, ops.SetKey):
+        check(not outcome.raises, "the key is set")
+        layout = _edited(_edited(layout, None) if twin else layout, home, op.value)
+    elif isinstance(op, ops.HasKey):
+        check(outcome.result is (held is not None), "`in` sees the registry")
+    elif held is None:
+        check(outcome.raises == ("KeyError",), "an absent key is a KeyError")
+    else:
+        check(outcome.result == (None if isinstance(op, ops.DelKey) else Object(held)), "it gives")
+        layout = layout if isinstance(op, ops.GetKey) else _edited(layout, None)
+    check(layout_of(after) == (layout, hidden), f"the registries are {layout}")
 
-    def is_in_order(home: Home) -> bool:
-        stays = "b" in new.homes[home] and not twin
-        kept = [name for name in old.homes[home] if name != "b" or stays]
-        added = ["b"] if "b" in new.homes[home] and "b" not in kept else []
-        return list(new.homes[home]) == kept + added
 
-    return all(map(is_in_order, Home)) and all(_held(old, n) == _held(new, n) for n in ("a", "c"))
+@exhaustive("a new module, and one with a name in each home")
+def a_module_starts_empty(twin: bool) -> None:
+    """A new module has no names and is in training mode, so each name starts with at most one home.
+    A second `Module.__init__` leaves only the plain attributes."""
+    new = module_of(loose(), ROOT)
+    check(new.training and not new.non_persistent and not any(new.homes.values()), "it is empty")
+    filled = run(
+        loose(),
+        ops.Register(ROOT, "register_buffer", "b", "mean", persistent=False),
+        *(ops.SetAttr(ROOT, *pair) for pair in (("a", "weight"), ("c", "child"), ("d", 7))),
+    )
+    again = module_of(run(filled, ops.RerunInit(ROOT)), ROOT)
+    check(again == (new if twin else new.holding("d", ATTRIBUTES, 7)), "only attributes stay")
