@@ -28,7 +28,7 @@ def rows() -> Iterator[Row]:
         "none",
         steps / seconds / 2,
         "a second on each core",
-        2500,
+        4000,
         None,
         detail,
     )

@@ -37,6 +37,8 @@ class Observer:
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         self.read = {fact: functions[f] for fact, f in FUNCTION_OF.items() if f in functions}
         self.of_a_tensor = [(f, self.read[f]) for f in OF_A_TENSOR if f in self.read]
+        self.of_a_module = [(f, self.read[f]) for f in OF_A_MODULE if f in self.read]
+        self.registries = [(f, self.read.get(f, lambda _: {})) for f in REGISTRIES]
         self.is_tensor: Callable[[Any], Any] = self.read.get("is_tensor", lambda _: False)
         self.is_module: Callable[[Any], Any] = self.read.get("is_module", lambda _: False)
         self.alive: dict[int, object] = {}  # so that no id is used twice within a program
@@ -94,16 +96,22 @@ class Observer:
 
     def _module(self, x: Any, facts: Facts) -> None:
         value, names = self.value, set(self.attributes)
-        for registry in REGISTRIES:
-            members = self.read[registry](x) if registry in self.read else {}
+        for registry, function in self.registries:
+            members = function(x)
             if not hasattr(members, "items"):
                 given = type(members).__name__
                 raise TypeError(f"{REGISTRIES[registry]}() must give a dict by name, not a {given}")
-            facts[registry] = [[name, value(member)] for name, member in members.items()]
-            names.update(name for name in members if isinstance(name, str))
-        found = ((name, getattr(x, name, _ABSENT)) for name in names)
-        facts["reads"] = {name: value(held) for name, held in found if held is not _ABSENT}
-        facts.update((f, value(self.read[f](x))) for f in OF_A_MODULE if f in self.read)
+            listed = facts[registry] = []
+            for name, member in members.items():
+                listed.append([name, value(member)])
+                if isinstance(name, str):
+                    names.add(name)
+        reads = facts["reads"] = {}
+        for name in names:
+            if (held := getattr(x, name, _ABSENT)) is not _ABSENT:
+                reads[name] = value(held)
+        for fact, function in self.of_a_module:
+            facts[fact] = value(function(x))
 
     def _checkpoint(self, x: dict[str, Any], facts: Facts) -> None:
         facts["entries"] = [[key, self.value(entry)] for key, entry in x.items()]
