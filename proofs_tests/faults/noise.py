@@ -11,6 +11,7 @@ from faults import suite
 from faults.catalogue import Fault, catalogue
 from faults.checking import check
 from faults.planting import Change, Died, in_child, sources, watchdog
+from nncheck.errors import CannotRun
 from nncheck.judging.differences import Divergence
 from nncheck.judging.findings import Finding
 from nncheck.judging.judge import Judge
@@ -38,10 +39,10 @@ def together(faults: Iterable[Fault]) -> list[Change] | None:
     """None if two of them edit the same text, or do not compile together."""
     files: dict[str, str] = {}
     for fault in faults:
-        source = files.get(fault.file, sources()[fault.file])
-        if source.count(fault.old) != 1:
+        try:
+            files[fault.file] = fault.planted_in(files.get(fault.file, sources()[fault.file]))
+        except CannotRun:
             return None
-        files[fault.file] = source.replace(fault.old, fault.new)
     try:
         for file, source in files.items():
             compile(source, file, "exec")

@@ -40,12 +40,14 @@ class Fault:
 
     @property
     def change(self) -> Change:
-        source = sources()[self.file]
+        return Change(self.file, self.planted_in(sources()[self.file]))
+
+    def planted_in(self, source: str) -> str:
         for old, new in ((self.old, self.new), *self.more):
             if (count := source.count(old)) != 1:
                 raise CannotRun(f"{self.name}: its old text occurs {count} times in {self.file}")
             source = source.replace(old, new)
-        return Change(self.file, source)
+        return source
 
 
 def _read(path: Path, draw: str = "") -> list[Fault]:
