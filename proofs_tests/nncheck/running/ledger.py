@@ -117,7 +117,10 @@ class Ledger:
         Gives what else the program shows.
         """
         is_held, others = False, []
-        for divergence in divergences:
+        for divergence in sorted(divergences, key=lambda one: one.clause is not entry.clause):
+            if is_held and divergence.where:  # one pattern may spoil words under several clauses
+                others.append(divergence)
+                continue
             finding = self.write_up(WriteUp(divergence, shrinks=False))
             is_alike = divergence.code in entry.codes and entry.got in ("", finding.got)
             if is_alike and not is_held and divergence.difference:

@@ -100,7 +100,7 @@ def test_custom_formats_match_the_spec(seed):
     names = ["int8", "int32", "int64", "uint32", "uint64", "bool", "float64", "tf32"]
     for _ in range(150):
         source, spec_source = any_format(rng, [*names, "float8_e8m0fnu"])
-        target, spec_target = any_format(rng, names)
+        target, spec_target = any_format(rng, [*names, "float8_e8m0fnu"])
         rounding, saturate = rng.choice(ROUNDINGS), rng.random() < 0.3
         words = list(boundary_words(spec_source, spec_target))
         words += sampled_boundary_words(spec_source, spec_target, 20, rng)

@@ -75,7 +75,7 @@ def test_the_tables_hold_the_right_values(folder):
     assert module["parameters"] == [["a", last["handles"]["p2"]], ["b", last["handles"]["p1"]]]
 
 
-@pytest.mark.parametrize("name", ["schema.json", "index.json", "programs-call.json"])
+@pytest.mark.parametrize("name", ["schema.json", "index.json", "programs-block.json"])
 def test_only_files_that_it_wrote_are_replaced(nnspec, folder, monkeypatch, name):
     first = next(cases.files())
     monkeypatch.setattr(cases, "files", lambda: [first])

@@ -10,7 +10,7 @@ import z3
 from nncheck.proofs.kernel.bitvectors import BitVectors, Term
 from nncheck.proofs.kernel.statements import is_right
 from nnimpl.numbers.dtypes import FORMATS
-from nnimpl.numbers.formats import FloatFormat, Format, ScaleFormat
+from nnimpl.numbers.formats import FloatFormat, Format
 from nnimpl.numbers.kernel import ROUNDINGS, Conversion
 
 TIMEOUT_SECONDS = 300
@@ -87,10 +87,9 @@ def decide(claim: Term, inputs: Sequence[Term], result: Term, options: str = "")
 
 
 def obligations() -> list[Obligation]:
-    """Every cast between named real formats. Nothing but itself casts to E8M0."""
+    """Every cast between named real formats."""
     return [
         Obligation(f"{source_name} -> {target_name}", source, target)
         for source_name, source in FORMATS.items()
         for target_name, target in FORMATS.items()
-        if source == target or not isinstance(target, ScaleFormat)
     ]
