@@ -103,7 +103,7 @@ class Observer:
                 raise TypeError(f"{REGISTRIES[registry]}() must give a dict by name, not a {given}")
             listed = facts[registry] = []
             for name, member in members.items():
-                listed.append([name, value(member)])
+                listed.append([_text(name), value(member)])
                 if isinstance(name, str):
                     names.add(name)
         reads = facts["reads"] = {}
@@ -118,6 +118,11 @@ class Observer:
         if "metadata" in self.read:
             found = self.read["metadata"](x)
             facts["metadata"] = found if found is None else {p: dict(found[p]) for p in found}
+
+
+def _text(name: object) -> str:
+    """A framework may have accepted a name that is no string."""
+    return name if isinstance(name, str) else f"<{name!r}>"
 
 
 def words_in(words: Any) -> Any:
