@@ -140,6 +140,10 @@ def _arguments(hook: Hook, op: Any, seen: Sequence[Any], more: Sequence[Any]) ->
     match hook.op.kind, seen:
         case "load_state_dict_post", [missing, unexpected]:
             return [IncompatibleKeys(list(missing), list(unexpected))]
+        case "state_dict_pre", _:
+            return list(seen)
+        case "state_dict_post", [prefix, version, keys]:
+            return _load_arguments(prefix, version, False, keys)
         case "load_state_dict_pre", _:
             is_known = hook.is_modelled or hook.op.action == "inspect"
             lists = _lists(*more) if is_known else [Unknown("a pre-hook's lists")] * 3

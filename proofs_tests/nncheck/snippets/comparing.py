@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from nncheck.explaining import flipped
 from nncheck.judging.differences import Divergence, Path
@@ -17,7 +18,7 @@ from nncheck.running.known import shipped_findings
 from nncheck.snippets.describing import error_text
 from nncheck.snippets.running import Run
 from nnspec.clauses import Level
-from nnspec.machine.operations import Cast, Op
+from nnspec.machine.operations import Op
 from nnspec.machine.outcomes import Step, Unspecified
 from nnspec.profiles import CHOICES, Profile
 
@@ -67,18 +68,21 @@ class Compare:
 
 
 def _index(traced: Trace, divergence: Divergence, compared: int) -> int:
-    """A wrong cast comes as a program of its own: of a step's words, or of the last step's cast."""
-    cast = divergence.program[-1]
-    if not (divergence.where and isinstance(cast, Cast)):
+    """A wrong number comes as a program of its own: from a step on words, or the last step's cast."""
+    if not divergence.where:
         return len(divergence.program) - 1
-    for index, op in enumerate(traced.program):
-        if (
-            isinstance(op, Cast)
-            and replace(op, words=cast.words) == cast
-            and set(cast.words) <= set(op.words)
-        ):
-            return index
-    return compared - 1
+    wrong: Any = divergence.program[-1]
+
+    def holds(op: Any) -> bool:
+        alike = ("source", "target", "format", "rounding", "saturate", "scale_rule")
+        is_alike = type(op) is type(wrong) and all(
+            vars(op).get(f) == vars(wrong).get(f) for f in alike
+        )
+        return is_alike and set(vars(wrong).get("words", ())) <= set(vars(op).get("words", ()))
+
+    found = [n for n, op in enumerate(traced.program) if op == wrong]
+    found += (n for n, op in enumerate(traced.program) if holds(op))
+    return found[0] if found else compared - 1
 
 
 def _in_the_files_names(finding: Finding, names: dict[str, str]) -> str:

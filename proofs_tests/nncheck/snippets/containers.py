@@ -74,6 +74,22 @@ class ListContainer(Container):
     def __getitem__(self, index: Any) -> Any:
         return self._at(ops.GetItem, ops.GetSlice, index)
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not isinstance(index, slice):
+            recorder().perform(operation(ops.SetItem, self, index, value))
+        elif index.step is None:
+            other = value if isinstance(value, Container) else methods.Handle(self._given(value)[0])
+            recorder().perform(operation(ops.SetSlice, self, other, index.start, index.stop))
+        else:
+            stop("assigning to a slice with a step")
+
+    def index(self, member: Any) -> Any:
+        return recorder().perform(operation(ops.Index, self, member))[0]
+
+    def count(self, member: Any) -> Any:
+        is_there = any(held is member for held in self)
+        return recorder().perform(operation(ops.Index, self, member))[1] if is_there else 0
+
     def __delitem__(self, index: Any) -> None:
         self._at(ops.DelItem, ops.DelSlice, index)
 

@@ -11,8 +11,9 @@ from nnspec.clauses import Clause
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Drawn, Home, Module, Ref, State, Tensor, Words, words_of
 from nnspec.machine.outcomes import ANY_REFUSAL, ANY_TEXT, Object, Outcome, Step
+from nnspec.numbers.block_formats import BLOCK_FORMATS
 from nnspec.numbers.casts import cast_words
-from nnspec.numbers.formats import NAMED, coordinate_format, parse_format
+from nnspec.numbers.formats import NAMED, coordinate_format, format_name, parse_format
 from nnspec.numbers.words import Loose
 from nnspec.tensors import is_complex
 
@@ -160,6 +161,12 @@ class Describer:
             text = f"gives missing keys {list(result[0])}, unexpected keys {list(result[1])}"
         elif isinstance(op, ops.Cast):
             text = f"gives {values_text(result, op.target)}"
+        elif isinstance(op, ops.Dequantize):
+            text = f"gives {values_text(result, 'float32')}"
+        elif isinstance(op, ops.Quantize):
+            of = BLOCK_FORMATS[op.format]
+            scales = values_text(result[0], format_name(of.scale))
+            text = f"gives the scales {scales} and the elements {values_text(result[1], format_name(of.element))}"
         elif isinstance(op, ops.Call):
             text = f"gives {result[0]}" + f", and the gradient {result[1]}" * op.backward
         else:

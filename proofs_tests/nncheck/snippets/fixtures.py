@@ -73,27 +73,36 @@ def normal_form(function: object, given: tuple[object, ...] = ()) -> str | None:
     return None
 
 
-def _class_form(source: Source, node: Any) -> list[object]:
-    return [
-        (part.name, *map(ast.unparse, part.decorator_list), _normal(source, part))
-        if isinstance(part, ast.FunctionDef)
-        else ast.unparse(ast.fix_missing_locations(part))
-        for part in node.body
-    ]
+def _class_form(source: Source, node: Any) -> tuple[list[object], set[tuple[str, ...]]]:
+    """Its plain members, and its properties."""
+    plain, properties = list[object](), set[tuple[str, ...]]()
+    for part in node.body:
+        if not isinstance(part, ast.FunctionDef):
+            plain.append(ast.unparse(ast.fix_missing_locations(part)))
+        else:
+            form = part.name, *map(ast.unparse, part.decorator_list), _normal(source, part)
+            (properties.add if part.decorator_list else plain.append)(form)
+    return plain, properties
 
 
 @cache
-def _our_classes() -> dict[str, list[object]]:
+def _our_classes() -> dict[str, tuple[list[object], set[tuple[str, ...]]]]:
     kinds = (kind for kind in get_args(NodeKind) if CLASSES[kind].name == kind != "Node")
     return {kind: _class_form(_ours(), _ours().definitions[kind]) for kind in kinds}
 
 
 def kind_of(cls: type) -> str | None:
-    """Which of our subclasses of `Node` has this very body."""
+    """Which of our subclasses of `Node` has this body. A script leaves out unused properties."""
     source = _source(cls)
     node = source and source.definitions.get(cls.__qualname__)
-    form = _class_form(source, node) if source and isinstance(node, ast.ClassDef) else None
-    return next((kind for kind, ours in _our_classes().items() if ours == form), None)
+    if not (source and isinstance(node, ast.ClassDef)):
+        return None
+    plain, properties = _class_form(source, node)
+    for kind, (our_plain, ours) in _our_classes().items():
+        names = {form[0] for form in properties}
+        if plain == our_plain and properties == {f for f in ours if f[0] in names}:
+            return kind
+    return None
 
 
 @cache

@@ -30,7 +30,6 @@ _RENAMED = {
     "get_key": "__getitem__",
     "set_key": "__setitem__",
     "del_key": "__delitem__",
-    "set_item": "__setitem__",
     "set_default": "setdefault",
     "pop_key": "pop",
     "pop_item": "popitem",
@@ -41,7 +40,7 @@ _RENAMED = {
 _BY_HAND = (
     *("set_attr", "get_attr", "del_", "rerun_init", "load", "add_hook", "call", "layer_sizes"),
     *("deepcopy", "pickle", "copy_shallow", "repr", "rebuild_", "get_item", "get_slice"),
-    *("list_items", "dict_items"),
+    *("list_items", "dict_items", "set_item", "set_slice", "index"),
 )
 # PyTorch's names for an argument, where they are not the field's.
 _KEYWORDS = {

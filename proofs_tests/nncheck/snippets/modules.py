@@ -88,6 +88,7 @@ class Module(Traced):
         r = recorder()
         if name.startswith("_") or self._ref is None:
             raise AttributeError(name)
+        self._require_defined(name)
         if name in UNCOVERED:
             stop(f"`Module.{name}`")
         found = r.perform(ops.GetAttr(r.handle(self), name))
@@ -97,6 +98,7 @@ class Module(Traced):
         r = recorder()
         if r.callback == "modelled":
             return
+        self._require_defined(name)
         is_object = isinstance(value, Module | Tensor)
         is_the_classes = hasattr(type(self), name) and not (
             self._ref and name in self._is.cls.defines
@@ -115,7 +117,12 @@ class Module(Traced):
             r.perform(ops.SetAttr(r.handle(self), name, r.operand(value)))
             vars(self).pop(name, None)
 
+    def _require_defined(self, name: str) -> None:
+        if self._ref and name in self._is.cls.defines and not hasattr(type(self), name):
+            stop(f"`{name}`, which the spec's class of this shape has as a property")
+
     def __delattr__(self, name: str) -> None:
+        self._require_defined(name)
         if name in vars(self):
             del vars(self)[name]
         else:

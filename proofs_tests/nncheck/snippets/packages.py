@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from nncheck.snippets import checkpoints, containers, factories, layers, scalars
+from nncheck.snippets import blocks, checkpoints, containers, factories, layers, scalars
 from nncheck.snippets.fixtures import PACKAGES
 from nncheck.snippets.modules import Module
 from nncheck.snippets.recording import Unknown, recorder, stop
@@ -30,6 +30,7 @@ CONTENTS: dict[str, dict[str, Any]] = {
         **{short: DTYPES[name] for short, name in _SHORT.items()},
         **factories.FUNCTIONS,
         **scalars.FUNCTIONS,
+        **blocks.FUNCTIONS,
         **_FILES,
         "Tensor": Tensor,
         "dtype": Dtype,

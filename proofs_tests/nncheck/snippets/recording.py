@@ -24,7 +24,7 @@ from nnspec.profiles import Profile
 
 READS = (
     *(ops.GetAttr, ops.GetEntry, ops.Walk, ops.Lookup),
-    *(ops.ListItems, ops.GetItem, ops.DictItems, ops.HasKey, ops.GetKey),
+    *(ops.ListItems, ops.GetItem, ops.DictItems, ops.HasKey, ops.GetKey, ops.Index),
 )
 FIRST_STAND_IN = 1_000_001  # the spec's plain values are ints, so one stands for each other value
 

@@ -10,7 +10,7 @@ from nncheck.backends.operations import unsigned
 from nncheck.snippets.recording import Unknown, recorder, stop
 from nnspec.machine.heap import Drawn, Words
 from nnspec.numbers.casts import cast, cast_value
-from nnspec.numbers.formats import FLOAT64, NAMED, Encoding, FloatFormat, RealFormat
+from nnspec.numbers.formats import FLOAT64, NAMED, E8M0Format, Encoding, FloatFormat, RealFormat
 from nnspec.numbers.formats import coordinate_format as part_of
 from nnspec.numbers.words import Finite, Infinity, Loose, NaN, Word, decode
 from nnspec.tensors import TENSOR_DTYPES, is_complex, is_inexact
@@ -55,6 +55,8 @@ def some_word(word: Word, format: RealFormat) -> int:
             return format.sign_bit
         quiet = format.smallest_normal // 2 * (format.encoding is Encoding.IEEE)
         return format.largest + 1 + quiet
+    if word is Loose.ANY_NAN and isinstance(format, E8M0Format):
+        return format.nan
     return word if isinstance(word, int) else stop("a value that the spec leaves open")
 
 
