@@ -66,8 +66,8 @@ def script_of(traced: Trace, clause: Clause | None = None) -> str:
     )
 
 
-def flipped(profile: Profile, choice: Choice) -> Profile:
-    other: Json = {choice.name: not getattr(profile, choice.name)}
+def choosing(profile: Profile, choice: Choice, option: bool | str) -> Profile:
+    other: Json = {choice.name: option}
     return replace(profile, **other)
 
 
@@ -78,9 +78,11 @@ def choices_of(clause: Clause, profile: Profile) -> list[Choice]:
         traced = _witness(clause, under)
         return traced and [step[:2] for step in traced.steps if clause in step.fired]
 
-    others = {c: seen(flipped(profile, c)) for c in CHOICES}
-    own = seen(profile)
-    return [choice for choice, other in others.items() if other and own and other != own]
+    def matters(choice: Choice) -> bool:
+        others = (o for o in choice.options if o != getattr(profile, choice.name))
+        return any(seen(choosing(profile, choice, option)) not in (None, own) for option in others)
+
+    return list(filter(matters, CHOICES)) if (own := seen(profile)) else []
 
 
 @cache
@@ -148,9 +150,12 @@ def print_grounds(console: Console, clauses: list[Clause]) -> None:
 
 def _choice_text(choice: Choice, profile: Profile) -> str:
     taken = getattr(profile, choice.name)
-    others = [name for name, other in PROFILES.items() if getattr(other, choice.name) != taken]
-    instead = f"; under {', '.join(others)}: {choice.options[not taken]}" * bool(others)
-    return f"{choice.question}. Under {profile.name}: {choice.options[taken]}{instead}"
+    parts = [f"{choice.question}. Under {profile.name}: {choice.options[taken]}"]
+    for option, text in choice.options.items():
+        names = [name for name, other in PROFILES.items() if getattr(other, choice.name) == option]
+        if names and option != taken:
+            parts.append(f"under {', '.join(names)}: {text}")
+    return "; ".join(parts)
 
 
 def print_clause(console: Console, clause: Clause, profile: Profile) -> None:

@@ -95,14 +95,6 @@ def _builder(
     return builder
 
 
-def _prepare(builder: Builder, themes: Sequence[str]) -> None:
-    if "init" in themes and builder.backend.supports("storage-free"):
-        builder.storage_free = builder.pick(0.5, 0.9)
-    second = next(filter(builder.backend.supports, ("simulated", "meta")), None)
-    if second and ("to device" in themes or builder.chance(0.1)):
-        builder.elsewhere = second
-
-
 def trees(
     *, backend: BackendName = "numpy", profile: Profile | str | None = None
 ) -> st.SearchStrategy[Program]:
@@ -132,7 +124,7 @@ def checkpoints(
         start = draw(trees(backend=backend, profile=profile)) if given is None else given
         builder = _builder(draw, start, backend, profile)
         handle = builder.make("c", lambda into: StateDict("m0", into))
-        builder.add([lambda b: saving._edit(b, handle, "m0")], 0, 4)
+        builder.add([lambda b: saving.edit(b, handle, "m0")], 0, 4)
         return tuple(builder.ops)
 
     return checkpoint()
@@ -157,7 +149,7 @@ def programs(
         builder = _builder(draw, begun, backend, profile)
         first = len(builder.ops)
         chosen = draw(st.lists(st.sampled_from(themes), min_size=1, max_size=3, unique=True))
-        _prepare(builder, chosen)
+        generation.prepare(builder, chosen)
         builder.add(BUILDING, 0, 8)
         builder.add([generator for theme in chosen for generator in THEMES[theme]], 1, 10)
         ends = [

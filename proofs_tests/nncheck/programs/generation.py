@@ -93,17 +93,23 @@ def themes_of(topics: Collection[str]) -> list[str]:
     return [theme for theme in THEMES if set(theme.split()) & set(topics)] or list(THEMES)
 
 
-def program(builder: Builder, first: Sequence[str], others: Sequence[str]) -> Trace:
-    """A program on one of the `first` themes, and on up to three of the `others`."""
+def prepare(builder: Builder, themes: Collection[str]) -> None:
+    """What the new tensors of a program on these themes are like."""
     dice, backend = builder.dice, builder.backend
-    count = min(dice.choice((0, 1, 2, 2, 3)), len(others))
-    themes = [dice.choice(first), *dice.sample(others, count)]
-    acting = [generator for theme in themes for generator in dice.choices(THEMES[theme], k=6)]
     if "init" in themes and backend.supports("storage-free"):
         builder.storage_free = dice.choice((0.5, 0.9))
     second = next(filter(backend.supports, ("simulated", META)), None)
     if second and ("to device" in themes or builder.chance(0.1)):
         builder.elsewhere = second
+
+
+def program(builder: Builder, first: Sequence[str], others: Sequence[str]) -> Trace:
+    """A program on one of the `first` themes, and on up to three of the `others`."""
+    dice = builder.dice
+    count = min(dice.choice((0, 1, 2, 2, 3)), len(others))
+    themes = [dice.choice(first), *dice.sample(others, count)]
+    acting = [generator for theme in themes for generator in dice.choices(THEMES[theme], k=6)]
+    prepare(builder, themes)
     opening = dice.randrange(2, 7)
     if builder.chance(0.16):  # before other generators take up the room for modules
         trees.add_chain(builder)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nncheck.explaining import flipped
+from nncheck.explaining import choosing
 from nncheck.judging.differences import Divergence, Path
 from nncheck.judging.findings import Finding, Verdict, write_up
 from nncheck.judging.judge import Judge
@@ -68,7 +68,7 @@ class Compare:
 
 
 def _index(traced: Trace, divergence: Divergence, compared: int) -> int:
-    """A wrong number comes as a program of its own: from a step on words, or the last step's cast."""
+    """A wrong number comes as a program of its own: a step on words, or the last step's cast."""
     if not divergence.where:
         return len(divergence.program) - 1
     wrong: Any = divergence.program[-1]
@@ -106,7 +106,11 @@ def _choices(run: Run, own: Profile) -> dict[int, str]:
             steps.append(shown)
             continue
         taken = (c for c in CHOICES if getattr(own, c.name) != getattr(run.profile, c.name))
-        deciding = (c for c in taken if _differs(flipped(run.profile, c), steps, op, shown))
+        deciding = (
+            c
+            for c in taken
+            if _differs(choosing(run.profile, c, getattr(own, c.name)), steps, op, shown)
+        )
         why = "; ".join(f"{c.name}: {c.options[getattr(own, c.name)]}" for c in deciding)
         with suppress(Unspecified):
             outcome = advance(own, steps, op).outcomes[0]

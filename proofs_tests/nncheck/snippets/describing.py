@@ -166,7 +166,8 @@ class Describer:
         elif isinstance(op, ops.Quantize):
             of = BLOCK_FORMATS[op.format]
             scales = values_text(result[0], format_name(of.scale))
-            text = f"gives the scales {scales} and the elements {values_text(result[1], format_name(of.element))}"
+            elements = values_text(result[1], format_name(of.element))
+            text = f"gives the scales {scales} and the elements {elements}"
         elif isinstance(op, ops.Call):
             text = f"gives {result[0]}" + f", and the gradient {result[1]}" * op.backward
         else:

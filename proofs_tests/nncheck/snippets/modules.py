@@ -22,18 +22,10 @@ from nnspec.module.traversal import ARGUMENTS
 from nnspec.numbers.formats import NAMED
 
 # PyTorch's methods that the spec has no operation for. Reading one is no AttributeError.
-UNCOVERED = [
-    "cuda",
-    "ipu",
-    "mtia",
-    "xpu",
-    "set_submodule",
-    "register_state_dict_pre_hook",
-    "register_state_dict_post_hook",
-    "get_extra_state",
-    "set_extra_state",
-    "extra_repr",
-]
+UNCOVERED = (
+    *("cuda", "ipu", "mtia", "xpu", "set_submodule"),
+    *("get_extra_state", "set_extra_state", "extra_repr"),
+)
 _FREELY_OVERRIDDEN = {"forward", "extra_repr", "__init__", "__repr__", "__str__"}
 _WALK_ARGUMENTS = ("memo", "prefix", "recurse", "remove_duplicate")
 

@@ -268,6 +268,10 @@ class Tensor(Traced):
         is_cast = fields.keys() == {"dtype", "keywords"} and fields["dtype"] != self._is.dtype
         if is_cast and self.requires_grad:
             return Graph(self, fields["dtype"])
+        if is_cast and fields["dtype"] == "float8_e8m0fnu":  # which the spec has for words only
+            words = tuple(bits_in(self._read(), self._is.dtype))
+            op = ops.Cast(self._is.dtype, fields["dtype"], words, device=self._is.device)
+            return self._viewed("to", recorder().perform(op), dtype=op.target)
         return self._step(ops.Convert, **fields)
 
     def _may_be_made_on(self, device: str) -> bool:

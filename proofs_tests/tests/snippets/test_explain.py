@@ -50,6 +50,11 @@ def test_the_profile_decides_the_choice_and_the_witness(nnspec):
     assert "Under torch: TypeError" in " ".join(theirs.split())
 
 
+def test_a_choice_among_several_options_is_shown(nnspec):
+    out = " ".join(nnspec("explain block.scale-rule").out.split())
+    assert "Under reference: floor; under mlx: round-up" in out
+
+
 def test_the_witness_is_a_file_that_runs(nnspec):
     nnspec("explain load.pre-hook-edits --json out.json")
     script = json.loads(Path("out.json").read_text())["clauses"][0]["script"]

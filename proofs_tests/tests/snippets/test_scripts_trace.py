@@ -42,6 +42,10 @@ def test_a_witness_as_python_traces_to_its_own_clause(topic, traced):
             assert clause in fired.union(*(row.clauses for row in run.rows)), clause.id
 
 
+# A cast to a tensor's own dtype is none, and an override that the file calls itself runs as Python.
+UNSEEN = {"grad.through-casts", "load.override-sees-version"}
+
+
 def test_a_generated_program_as_python_raises_and_decides_as_the_program_does(traced):
     def decided(steps):
         raised = [step.outcomes[0].raises for step in steps if step.outcomes[0].raises]
@@ -54,7 +58,7 @@ def test_a_generated_program_as_python_raises_and_decides_as_the_program_does(tr
             assert run.ending.text == "a value that the spec leaves open", text
             continue
         (raised, fired), (ours, also) = decided(program.steps), decided(run.trace.steps)
-        assert raised == ours and fired - also <= {"grad.through-casts"}, text  # to its own dtype
+        assert raised == ours and fired - also <= UNSEEN, text
 
 
 @pytest.mark.parametrize(

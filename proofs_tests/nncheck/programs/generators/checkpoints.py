@@ -26,7 +26,7 @@ def save(b: Builder) -> None:
     b.make("c", lambda into: ops.StateDict(module, into, destination, prefix, keep_vars))
 
 
-def _edit(b: Builder, checkpoint: str, module: str) -> None:
+def edit(b: Builder, checkpoint: str, module: str) -> None:
     found = b.state.checkpoints.get(b.ref(checkpoint))
     entries = found.entries if found else {}
     key = b.pick(*entries) if entries else b.name()
@@ -71,7 +71,7 @@ def load(b: Builder) -> None:
     module = b.root()
     checkpoint = _checkpoint(b, module)
     for _ in range(b.pick(0, 1, 1, 1, 2, 3)):
-        _edit(b, checkpoint, module)
+        edit(b, checkpoint, module)
     if b.chance(0.25):  # the module moves on between the save and the load
         b.pick(assign, convert, read_or_delete, _empty_child, _empty_child)(b)
     for _ in range(b.pick(1, 1, 1, 2)):
@@ -146,7 +146,7 @@ def through_file(b: Builder) -> None:
     module = b.root()
     saved = _checkpoint(b, module)
     if b.chance(0.3):
-        _edit(b, saved, module)
+        edit(b, saved, module)
     if b.chance(0.15):  # an entry whose order in memory is not row-major
         matrix = b.literal(b.pick(*b.dtypes), (2, 3), False)
         b.do(ops.SetEntry(saved, b.name(), b.make("t", lambda into: ops.View(matrix, into, True))))
