@@ -1,6 +1,8 @@
 """The check of block-scaled formats: the relation, the patterns, and what a finding holds."""
 
 import json
+import shlex
+import sys
 from dataclasses import replace
 from math import inf, nan
 from pathlib import Path
@@ -272,3 +274,32 @@ def test_the_vectors_hold_what_nnimpl_gives(name):
                 expected, got = expected[0] + expected[1], got[0] + got[1]
             for right, word in zip(expected, got, strict=True):
                 assert right in ("any", "nan", hex(word)), (title, op)
+
+
+PROCESS = """
+import json, sys
+import numpy as np
+from mine import quantize
+
+for request in map(json.loads, sys.stdin):
+    if op := request.get("op"):
+        values = np.array([int(word, 16) for word in op["words"]], "u4").view("f4")
+        parts = quantize(values, op["format"])
+        answer = {"result": [list(map(hex, part.ravel().tolist())) for part in parts]}
+    else:
+        answer = request | {"name": "mine", "capabilities": ["quantize", "mxfp4_e2m1"]}
+    print(json.dumps(answer | {"id": request["id"]}), flush=True)
+"""
+
+
+def test_a_process_is_checked_and_swept_through_the_protocol(driver, nnspec):
+    script = Path(driver(*MISTAKES["rounds ties toward zero"])).with_name("process.py")
+    script.write_text(PROCESS)
+    command = shlex.join([sys.executable, str(script)])
+    judge = Judge(Target(command, is_command=True).load(), REFERENCE)
+    assert next(found_in_generated_blocks(judge, 200)).wrong == "rounds ties toward zero"
+    ran, [sweep] = swept(
+        nnspec, "--exec", command, "--from", "f32", "--to", "mxfp4", "--boundaries"
+    )
+    assert (ran.status, sweep["maxima"]["wrong"]) == (1, 0)
+    assert [one["pattern"] for one in sweep["elements"]["patterns"]] == ["rounds ties toward zero"]
