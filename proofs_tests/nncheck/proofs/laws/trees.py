@@ -174,7 +174,7 @@ def state_dict_lists_what_a_name_reads(twin: bool) -> None:
 def substitution_reaches_every_slot(twin: bool) -> None:
     """Putting new tensors for old ones gives each slot the one new tensor for its old one, if there
     is one, and changes no other name. Casts and assigned loads end with this."""
-    heap = Heap(["tensor"])
+    heap = Heap(["tensor"], ["storage"])
     heap.tensor("tensor", "storage")
     old = pick("content", ("tensor", None))
     heap.put(slot := (pick("module", ("root", "first")), pick("home", list(Home)), "w"), old)
