@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nncheck.proofs.symbolic.collections import Many, Names, Rest, Table, members
+from nncheck.proofs.symbolic.induction import View
 from nncheck.proofs.symbolic.paths import Excluded, Undecided, check, current, either, flag, pick
 from nncheck.proofs.symbolic.rewriting import writes
 from nncheck.proofs.symbolic.runtime import opened, replaced
@@ -219,6 +220,7 @@ class Heap:
     def step(self, op: Op, contracts: Mapping[Any, Any] = {}, **invariants: Rest) -> Step:
         """The real `step` under any profile, on the paths where the spec specifies it."""
         before, contracts = self.state(), {**self.contracts(), **contracts}
+        given = View(self.checkpoints).whole()
         with opened(*REWRITTEN, **invariants), replaced(contracts):
             try:
                 taken = step(ANY_PROFILE, before, op)
@@ -229,6 +231,7 @@ class Heap:
                 taken.outcomes[0].raises and taken.state is before, "a loop ends only by refusing"
             )
             raise Excluded
+        check(View(self.checkpoints).whole() == given, "no checkpoint is edited in place")
         return taken
 
 

@@ -25,6 +25,8 @@ def _laws_for(change: Break) -> list[Law]:
     """The quick ones first, and of those the ones that refute other breaks of this file."""
     if change.law:
         return [every_law()[change.law]]
+    if change.package.name == "nnimpl":
+        return [law for law in every_law().values() if law.topic == "refinement"]
     near = {each.law for each in catalogue() if each.file == change.file}
     laws = [x for x in every_law().values() if x.topic not in NUMBERS or "/numbers/" in change.file]
     return sorted(laws, key=lambda law: (law.topic in LONG, law.name not in near))
