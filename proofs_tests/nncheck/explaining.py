@@ -30,7 +30,7 @@ _nnimpl = cache(lambda: DriverBackend("numpy"))
 
 def _witness(clause: Clause, profile: Profile) -> Trace | None:
     try:
-        return trace(profile, witness(clause.id))
+        return trace(profile, witness(clause.id, profile=profile))
     except Unspecified:
         return None
 

@@ -58,7 +58,7 @@ def directed(judge: Judge, id: str) -> tuple[list[Trace], str]:
     simulates = id.startswith("device.") and judge.backend.supports("simulated")
     device = "simulated" if simulates else judge.backend.device
     programs: list[Program] = [(form,) for form in forms_of(id)]
-    programs = programs or [witness(id, device)]
+    programs = programs or [witness(id, device, judge.profile)]
     tried = [fitted(judge, program) for program in programs]
     traces = [
         t for t in tried if isinstance(t, Trace) and any(CHECKS[id] in s.fired for s in t.steps)

@@ -117,7 +117,7 @@ class TestLawsUnderEveryProfile:
 
     def test_every_witness_fires_its_clause(self, profile):
         def fires(clause):
-            steps = trace_covered(profile, witness(clause.id)).steps
+            steps = trace_covered(profile, witness(clause.id, profile=profile)).steps
             return any(clause in each.fired for each in steps)
 
         # A profile may choose not to have the situation that a clause is about, but never a law's.

@@ -9,15 +9,18 @@ from nncheck.programs.generators.scalars import placed
 from nncheck.programs.witnesses import blocks, calls, containers, init, scalars, state, trees
 from nncheck.programs.witnesses.inputs import INPUTS, TO_METAL
 from nnspec.machine.operations import Call, Cast, NewLinear, NewTensor, Op, To
+from nnspec.profiles import REFERENCE, Profile
 
 WITNESSES = trees.WITNESSES | state.WITNESSES | calls.WITNESSES | init.WITNESSES | scalars.WITNESSES
 WITNESSES |= containers.WITNESSES | blocks.WITNESSES
 
 
-def witness(clause_id: str, device: str = "cpu") -> Program:
+def witness(clause_id: str, device: str = "cpu", profile: Profile = REFERENCE) -> Program:
     """Those about devices start on the CPU, and move to Metal or to the simulated device."""
     if clause_id not in WITNESSES:
         return (forms_of(clause_id)[0],)
+    if profile.to_empty_discards and clause_id in containers.ON_META:
+        return containers.ON_META[clause_id]
     if not clause_id.startswith("device."):
         return completed(WITNESSES[clause_id], device)
     program = completed(WITNESSES[clause_id], "cpu")

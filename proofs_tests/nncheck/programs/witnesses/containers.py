@@ -84,3 +84,13 @@ WITNESSES: dict[str, Program] = {
     "load.override-arguments": (*RECORDED, SAVE, LOAD),
     "state.override-arguments": (*RECORDED, ops.StateDict("m0", "c0", keep_vars=True)),
 }
+
+# For a profile whose `to_empty` gives storage only to what is on the meta device.
+ON_META: dict[str, Program] = {
+    "to.empty-keeps-ties": (
+        ops.NewModule("m0"),
+        ops.NewTensor("f0", "float32", (1,), (0x3F800000,), True, True, "meta"),
+        *(ops.SetAttr("m0", name, "f0") for name in "ab"),
+        ops.ToEmpty("m0", "cpu"),
+    )
+}
