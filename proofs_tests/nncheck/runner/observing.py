@@ -42,7 +42,9 @@ class Observer:
         self.read = {fact: functions[f] for fact, f in FUNCTION_OF.items() if f in functions}
         self.of_a_tensor = [(f, self.read[f]) for f in OF_A_TENSOR if f in self.read]
         self.of_a_module = [(f, self.read[f]) for f in OF_A_MODULE if f in self.read]
-        self.registries = [(f, self.read.get(f, _no_members)) for f in REGISTRIES]
+        self.registries: list[tuple[str, Callable[..., Any]]] = [
+            (f, self.read.get(f, _no_members)) for f in REGISTRIES
+        ]
         self.is_tensor: Callable[[Any], Any] = self.read.get("is_tensor", lambda _: False)
         self.is_module: Callable[[Any], Any] = self.read.get("is_module", lambda _: False)
         self.alive: dict[int, object] = {}  # so that no id is used twice within a program
