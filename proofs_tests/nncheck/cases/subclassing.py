@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import operator
 import types
 from typing import Any
 
@@ -79,3 +80,33 @@ def any_subclass(fw: Any, protocol: str) -> None:
     assert kind.size == keywords.get("size", 0) and len(root.state_dict()) == 4
     assert [parameter.dtype for parameter in root.parameters()] == [fw.float64] * 4
     assert [module.training for module in root.modules()] == [False] * 5
+
+
+@case(
+    "route.results-are-plain",
+    "The result of an operation on a Parameter is a Parameter",
+    "parameters",
+    operation=("add", "mul", "matmul", "getitem"),
+)
+def result_of_an_operation(fw: Any, operation: str) -> None:
+    """What is computed from Parameters is a plain tensor, so assigning it registers nothing."""
+    module, weight = fw.nn.Module(), fw.nn.Parameter(fw.ones((1, 1)))
+    module.result = getattr(operator, operation)(weight, 0 if operation == "getitem" else weight)
+    assert not list(module.parameters())
+
+
+@case(
+    "grad.slots-stay-leaves",
+    "A parameter is within a graph after a cast, load or copy",
+    *NEEDS,
+    ".Tensor.is_leaf",
+    change=("cast", "load", "copy"),
+)
+def slots_stay_leaves(fw: Any, change: str) -> None:
+    """A cast, a load and a copy are not recorded by autograd, so a parameter stays a leaf."""
+    layer = fw.nn.Linear(1, 1)
+    if change == "load":
+        layer.load_state_dict({key: value * 2 for key, value in layer.named_parameters()})
+    else:
+        layer = layer.double() if change == "cast" else copy.deepcopy(layer)
+    assert layer.weight.is_leaf and layer.weight.requires_grad

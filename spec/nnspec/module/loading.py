@@ -64,6 +64,12 @@ OWN_STATE = clause(
     Aspect.OUTCOME,
     law=2,
 )
+IS_QUIET = clause(
+    "load.no-warning",
+    Source.PYTORCH,
+    "A load in which every key, dtype and device fits gives no warning.",
+    Aspect.WARNING,
+)
 NEEDS_MAPPING = clause(
     "load.needs-mapping", Source.PYTORCH, "Loading anything but a mapping is a TypeError."
 )
@@ -142,12 +148,21 @@ def load(world: World, op: Load) -> object:
 
     keep = world.profile.failed_load_keeps_copies
     world.fire(OWN_STATE, not raises and not op.wrapped and _is_own_state(world, progress))
+    if not raises and _fits_exactly(world, progress):
+        world.fire(IS_QUIET)
+        world.warns = False
     if keep or not raises:
         bind(world, root, progress.offers, progress.assign)
     if raises:
         world.fire(FAILURE, progress.offers or {EXTRA_STATE, PRE_HOOK_RESHAPES} & set(world.fired))
         raise Refusal(tuple(sorted(set(raises))), keep)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
+
+
+def _fits_exactly(world: World, progress: Progress) -> bool:
+    pairs = [(world.tensors[offer.slot], offer.tensor) for offer in progress.offers]
+    is_alike = all(a.storage and (a.dtype, a.device) == (b.dtype, b.device) for a, b in pairs)
+    return bool(pairs) and is_alike and not (progress.missing or progress.unexpected)
 
 
 def _is_own_state(world: World, progress: Progress) -> bool:
