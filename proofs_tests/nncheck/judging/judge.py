@@ -20,7 +20,16 @@ from nncheck.programs.format import Program, handles_in, name_of
 from nncheck.programs.tracing import Trace, trace_covered
 from nnspec.clauses import Aspect, Clause
 from nnspec.fixtures import ALIAS, ALIASED
-from nnspec.machine.operations import AddHook, Call, Cast, Op, Register, RemoveHook, SetAttr
+from nnspec.machine.operations import (
+    AddHook,
+    Call,
+    Cast,
+    DictItems,
+    Op,
+    Register,
+    RemoveHook,
+    SetAttr,
+)
 from nnspec.machine.outcomes import Step
 from nnspec.module.routing import is_ordinary
 from nnspec.profiles import Profile
@@ -90,7 +99,7 @@ class Judge:
             found += new
             if new or goes_on:
                 self._count(trace, index, new)
-            if not goes_on:
+            if not goes_on or (new and _lists_after_a_refusal(trace, index)):
                 break
         if found:
             self._note_blocked(trace, found[-1])
@@ -225,6 +234,12 @@ class Judge:
             for clause in trace.steps[index].fired:
                 for state in met:
                     self.coverage.blocked.setdefault((clause, state), blocker)
+
+
+def _lists_after_a_refusal(trace: Trace, index: int) -> bool:
+    """A dict may keep a key that it refused. Its slots do not show that, and later edits fail."""
+    is_listing = isinstance(trace.program[index], DictItems)
+    return is_listing and bool(trace.steps[index - 1].outcomes[0].raises)
 
 
 def _follow_from_earlier(differences: list[Difference], step: Step, comparer: Comparer) -> bool:

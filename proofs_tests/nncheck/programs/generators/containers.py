@@ -149,7 +149,6 @@ def _edit_dict(b: Builder, c: str) -> None:
         case "bad":
             awkward: tuple[str | int, ...] = ("", "a.b", 3, *METHOD_NAMES)
             b.do(ops.SetKey(c, b.pick(*awkward), _member(b, c)))
-            b.do(ops.DictItems(c))
         case "remove":
             b.do(b.pick(ops.DelKey(c, key), ops.PopKey(c, key), ops.PopItem(c), ops.Clear(c)))
         case "update":
@@ -161,7 +160,7 @@ def _edit_dict(b: Builder, c: str) -> None:
             b.make("m", lambda _: new)
         case "read":
             b.do(b.pick(ops.GetKey(c, key), ops.HasKey(c, b.pick(key, "training")), ops.Repr(c)))
-    if b.chance(0.5):
+    if b.chance(0.5) or b.steps[-1].outcomes[0].raises:
         b.do(ops.DictItems(c))
 
 
