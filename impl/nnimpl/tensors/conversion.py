@@ -98,13 +98,12 @@ def _loses_imaginary(source: DType, target: DType) -> bool:
 
 
 def warn_if_imaginary_lost(source: DType, target: DType) -> None:
-    """For a cast that the caller asked for by naming the dtype."""
     if _loses_imaginary(source, target):
         warnings.warn(f"casting {source} to {target} discards the imaginary part", stacklevel=3)
 
 
 def require_imaginary_kept(source: DType, target: DType) -> None:
-    """For a write, which casts without being asked to."""
+    """For item assignment, which casts without being asked to."""
     if _loses_imaginary(source, target):
         raise RuntimeError(f"writing {source} into {target} would discard the imaginary part")
 

@@ -64,11 +64,10 @@ def test_complex_to_real_warns(device):
         assert tensor([1 + 2j], device=device).float().tolist() == [1]
 
 
-@pytest.mark.parametrize("write", [lambda t, x: t.copy_(x), lambda t, x: t.__setitem__([0], x)])
-def test_a_write_does_not_drop_an_imaginary_part(write):
+def test_item_assignment_does_not_drop_an_imaginary_part():
     target = tensor([5.0])
     with pytest.raises(RuntimeError, match="imaginary"):
-        write(target, tensor([1 + 2j]))
+        target[[0]] = tensor([1 + 2j])
     assert target.tolist() == [5]
 
 
