@@ -35,7 +35,9 @@ def files() -> Iterator[tuple[str, dict[str, Program]]]:
         yield f"programs-{topic}.json", {clause.id: witness(clause.id) for clause in clauses}
     plain = (op for op in boundary_casts("cpu", 0) if op.rounding is None)
     for source, casts in groupby(plain, lambda op: op.source):
-        yield f"casts-{source}.json", {f"{source} -> {op.target}": _modes(op) for op in casts}
+        # A pair's first cast has its hard words.
+        hard = (next(same) for _, same in groupby(casts, lambda op: op.target))
+        yield f"casts-{source}.json", {f"{source} -> {op.target}": _modes(op) for op in hard}
     for name in BLOCK_FORMATS:
         yield f"blocks-{name}.json", dict(blocks.tables(name))
     scalars = [ops.Scalar(name, native=True) for name in ("float64", "float32")]

@@ -203,6 +203,7 @@ def swept(nnspec, *arguments):
     return ran, json.loads(Path("sweep.json").read_text())["sweeps"]
 
 
+@pytest.mark.slow
 def test_a_sweep_of_nnimpl_tries_every_bfloat16(nnspec):
     ran, sweeps = swept(nnspec, "numpy", "--from", "bf16", "--to", "mxfp4,nvfp4")
     assert ran.status == 0, ran.out

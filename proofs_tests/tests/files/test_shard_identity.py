@@ -100,6 +100,7 @@ def test_300_shards_load_under_a_limit_of_256_open_files(tmp_path, contents):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
+@pytest.mark.slow
 def test_processes_that_save_and_load_at_once_never_give_a_mixture():
     script = Path(__file__).parents[2] / "benchmarks" / "concurrent_saves.py"
     ran = subprocess.run([sys.executable, script, "20"], capture_output=True, check=True)

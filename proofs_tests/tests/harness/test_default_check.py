@@ -13,6 +13,8 @@ from nncheck.running.campaign import Campaign, Plan
 from nncheck.running.dispatch import Setting
 from nnspec.stepping import CLAUSES
 
+pytestmark = pytest.mark.slow
+
 
 def test_nnimpl_passes_every_clause_and_generated_programs_reach_each(check):
     ran, clauses = check("")

@@ -8,6 +8,8 @@ import pytest
 
 from nncheck.running.known import read_known
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = Path(__file__).with_name("samples")
 EVAL_DOES_NOTHING = "nn.Module.eval = lambda self: self"
 EVAL_MISSES = """

@@ -22,6 +22,7 @@ def save(*ops, **changes):
     Path("p.json").write_text(json.dumps(document))
 
 
+@pytest.mark.slow
 def test_every_operation_survives_json():
     backend = Target().load()
     generated = [

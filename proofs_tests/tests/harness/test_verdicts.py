@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 EVAL_DOES_NOTHING = "nn.Module.eval = lambda self: self"
 
 

@@ -11,6 +11,8 @@ from nncheck.configuration import Configuration, configured
 from nncheck.errors import CannotRun
 from nncheck.reports.junit import junit_xml
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = '[tool.nnspec]\nbackend = "torch"\nknown = "k.json"\nseed = 3\nonly = ["load"]\n'
 TESTS = """
 import pytest

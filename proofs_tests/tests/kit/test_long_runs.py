@@ -17,6 +17,8 @@ from nncheck.running import cluster
 from nncheck.running.campaign import Campaign, Plan
 from nncheck.running.dispatch import Setting
 
+pytestmark = pytest.mark.slow
+
 # The first cast after the file `armed` appears kills the Dask worker that it runs under.
 KILLS_A_WORKER = """
 import os, pathlib, signal

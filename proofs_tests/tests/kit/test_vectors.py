@@ -16,6 +16,8 @@ from nncheck.vectors.folder import write_folder
 from nnspec.profiles import REFERENCE
 from nnspec.stepping import CLAUSES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -36,6 +36,10 @@ METHODS = """
     register_load_state_dict_post_hook register_load_state_dict_pre_hook register_module
     register_parameter set_extra_state share_memory state_dict to to_empty train type zero_grad
 """
+# nnimpl's methods that only PyTorch documents.
+OTHERS = [
+    (f"register_state_dict_{when}_hook", "", f"state.{when}-hook") for when in ("pre", "post")
+]
 
 
 def blocks(page):
@@ -47,7 +51,9 @@ def with_marks(page):
     """A page is external if its code uses a real framework or the hub."""
     code = "".join(text for _, text in blocks(page))
     is_external = re.search(r"\b(torch|paddle|mlx|metal|jax|flax|tinygrad|node|hf://)\b", code)
-    return pytest.param(page, id=page.name, marks=[pytest.mark.external] * bool(is_external))
+    return pytest.param(
+        page, id=page.name, marks=pytest.mark.external if is_external else pytest.mark.slow
+    )
 
 
 @pytest.mark.parametrize("page", [with_marks(page) for page in PAGES if blocks(page)])
@@ -101,7 +107,10 @@ def test_every_documented_method_has_a_clause_whose_witness_uses_it():
     }
     for method in {*METHODS.split(), *public}:
         ids = [
-            id for names, _, clauses in ROWS if method in names.split() for id in clauses.split()
+            id
+            for names, _, clauses in ROWS + OTHERS
+            if method in names.split()
+            for id in clauses.split()
         ]
         text = "\n".join(
             line for id in ids for line in statements(backend, trace(REFERENCE, witness(id)))

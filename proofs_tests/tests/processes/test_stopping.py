@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 HANGS = "import subprocess, time; subprocess.Popen(['sleep', '600']); time.sleep(600)"
 EXEC = shlex.quote(shlex.join([sys.executable, "-Sc", HANGS]))

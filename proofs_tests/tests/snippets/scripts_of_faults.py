@@ -22,10 +22,10 @@ def shows(fault, program):
     return in_child([fault.change], run) is True
 
 
-def main(folder, backend, step, *names):
+def main(folder, backend, *names):
     programs, count = replaying._recorded(), 0
     faults = [f for f in catalogue() if f.backend == backend and (f.name in names or not names)]
-    for fault in faults[:: int(step)]:
+    for fault in faults:
         finding = replaying.finding_in(fault, programs.get(fault.name))
         if finding is None or finding.repro is None:
             print(f"{fault.name}: it has no script")

@@ -20,6 +20,8 @@ from nncheck.snippets.running import run_file
 from nnspec.profiles import PROFILES, REFERENCE
 from nnspec.stepping import CLAUSES, TOPICS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def traced(tmp_path):
@@ -61,17 +63,10 @@ def test_a_generated_program_as_python_raises_and_decides_as_the_program_does(tr
         assert raised == ours and fired - also <= UNSEEN, text
 
 
-@pytest.mark.parametrize(
-    ("backend", "step"),
-    [
-        ("numpy", 25),
-        pytest.param("numpy", 1, marks=pytest.mark.slow),
-        pytest.param("metal", 1, marks=pytest.mark.external),
-    ],
-)
-def test_the_scripts_of_the_catalogues_faults_trace(backend, step, tmp_path):
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("metal", marks=pytest.mark.external)])
+def test_the_scripts_of_the_catalogues_faults_trace(backend, tmp_path):
     script = Path(__file__).with_name("scripts_of_faults.py")
-    command = [sys.executable, script, tmp_path, backend, str(step)]
+    command = [sys.executable, script, tmp_path, backend]
     ran = subprocess.run(command, capture_output=True, text=True)
     assert re.fullmatch(r"[1-9]\d* scripts\n", ran.stdout), ran.stdout + ran.stderr
 

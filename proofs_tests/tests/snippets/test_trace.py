@@ -48,6 +48,7 @@ def test_a_line_shows_its_result_its_changes_and_its_clauses(trace):
     assert "nnspec law 7" in ran.out and "Evidence" in ran.out
 
 
+@pytest.mark.slow
 def test_a_backend_that_breaks_a_rule_is_marked_in_the_files_own_names(trace, nnspec):
     Path("faulty.py").write_text(FAULTY + "nnimpl.nn.Module.eval = lambda self: self\n")
     code = "\nnet = nn.Module()\nnet.eval()\nnet.train()"
@@ -59,6 +60,7 @@ def test_a_backend_that_breaks_a_rule_is_marked_in_the_files_own_names(trace, nn
     assert nnspec("replay program.json faulty").status == 1
 
 
+@pytest.mark.slow
 def test_a_crash_is_an_error_at_its_line(trace):
     Path("dying.py").write_text(
         FAULTY + "import os\nnnimpl.nn.Module.eval = lambda s: os._exit(3)\n"
