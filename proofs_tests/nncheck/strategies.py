@@ -162,7 +162,10 @@ def programs(
         if forms := forms_of(id):
             return (*begun, draw(st.sampled_from(forms)))
         hypothesis.assume(not begun)
-        return trace_covered(builder.profile, witness(id, builder.backend.device)).program
+        shown = witness(id, builder.backend.device, builder.profile)
+        traced = trace_covered(builder.profile, shown)
+        hypothesis.assume(not backend_named(backend).lacks_for(traced))
+        return traced.program
 
     return program()
 

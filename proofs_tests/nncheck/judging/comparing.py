@@ -4,9 +4,10 @@ The two heaps are walked together from the handles. Each spec object is paired w
 object where it is first met, and the pairing lasts for the whole program: so ties, and identity
 over time, are checked by the same rule.
 
-A program can go on past four kinds of difference: another order of names, storage that is shared
-otherwise, a tensor that was replaced by its equal, and anything in an object that no module holds.
-The comparer remembers them, so that their consequences are not taken for new faults.
+A program can go on past five kinds of difference: another order of names, another training mode,
+storage that is shared otherwise, a tensor that was replaced by its equal, and anything in an object
+that no module holds. The comparer remembers them, so that their consequences are not taken for new
+faults.
 """
 
 from collections.abc import Mapping
@@ -47,6 +48,7 @@ class Comparer:
         self.replaced: set[object] = set()  # the ids of tensors that were replaced by their equals
         self.reordered: set[str] = set()  # registries, or "entries", that were in another order
         self.doubted: dict[Ref, Words] = {}  # storages that are shared otherwise, as they were then
+        self.in_other_mode: dict[Ref, bool] = {}  # for each module met, whether `training` differs
         # The rest belong to the step in hand.
         self.state = State()
         self.objects: Mapping[object, Facts] = {}
@@ -127,6 +129,8 @@ class Comparer:
             self._tensor(state.tensors[ref], facts, path)
         elif kind == "module":
             self._module(state.modules[ref], facts, path)
+            if "training" in facts:
+                self._mode(ref, facts["training"], path)
         else:
             self._checkpoint(state.checkpoints[ref], facts, path)
 
@@ -180,10 +184,19 @@ class Comparer:
         homeless = (n for n in reads if module.home_of(n) is None and n not in module.cls.defines)
         if len(reads) != count and (stale := min(homeless, default=None)) is not None:
             raise Difference(Aspect.HOME, "stale", "absent", True, stale, path)
-        if "training" in facts:
-            _fact(Aspect.FLAGS, "training", module.training, facts, path)
         if "extra" in facts:
             _fact(Aspect.VALUES, "extra", module.extra, facts, path)
+
+    def _mode(self, ref: Ref, got: object, path: Path) -> None:
+        """It is told once for a module, and not for a new one that may be a copy of such a one."""
+        expected, others = self.state.modules[ref].training, self.in_other_mode
+        differs = got != expected
+        is_new = differs and not others.get(ref, any(others.values()))
+        if is_new and not any(one.code == "training" for one in self.minor):
+            self.minor.append(
+                Difference(Aspect.FLAGS, "training", "fact", expected, got, path, "training")
+            )
+        others[ref] = differs
 
     def _names(self, expected: list[str], facts: Facts, fact: str, path: Path) -> None:
         got = [name for name, _ in facts[fact]]

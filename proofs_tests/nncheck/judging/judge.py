@@ -246,6 +246,9 @@ def _follow_from_earlier(differences: list[Difference], step: Step, comparer: Co
     """Whether an earlier difference that the program went on past may account for these."""
     fired = {clause.id for clause in step.fired}
     codes = {difference.code for difference in differences}
+    needs_mode = any(clause.topic == "norm" for clause in step.fired)
+    if needs_mode and "training" not in codes and any(comparer.in_other_mode.values()):
+        return True
     if comparer.reordered - {"entries"} and "order" not in codes:
         is_result = any(d.aspect & (Aspect.RESULT | Aspect.DRAW) for d in differences)
         if is_result or not fired.isdisjoint(_NEED_ORDER):

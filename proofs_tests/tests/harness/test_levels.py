@@ -211,3 +211,20 @@ def test_scripts_replace_only_earlier_scripts(framework, nnspec):
     Path("out/cause_01_mine.py").write_text("mine")
     ran = nnspec("check mine --only mode.eval --scripts out")
     assert (ran.status, Path("out/cause_01_mine.py").read_text()) == (2, "mine")
+
+
+STARTS_IN_EVAL_MODE = """
+init = nn.Module.__init__
+
+def resting(self):
+    init(self)
+    vars(self)["training"] = False
+
+nn.Module.__init__ = resting
+"""
+
+
+def test_modules_that_start_in_eval_mode_hide_no_other_fault(framework, check):
+    framework(STARTS_IN_EVAL_MODE + HALF_CASTS_INTEGERS)
+    _, clauses = check("mine --only route.starts-empty --only to.spares-integers --duration 0.01s")
+    assert [clause["verdict"] for clause in clauses.values()] == ["differs", "fail"]
