@@ -64,10 +64,10 @@ def test_a_program_goes_on_from_its_start(pair):
 
 @pytest.mark.slow
 def test_a_program_shrinks_to_a_few_operations():
-    def loads_a_tie(program):
-        return "load.keeps-ties" in fired(program) and program != witness("load.keeps-ties")
+    def assigns(program):
+        return "load.assign" in fired(program) and program != witness("load.assign")
 
-    assert len(smallest(programs(only=["load"]), loads_a_tie)) <= 10
+    assert len(smallest(programs(only=["load"]), assigns)) <= 10
 
 
 def test_a_tree_shrinks_to_its_root():
