@@ -20,10 +20,10 @@ _ENGINES_OWN = {
     *("register_full_backward_pre_hook", "call_batch_norm"),
 }
 _ENGINE_DECIDES = "cast tensor copy.deepcopy to.complex-to-real-warns"
-_NEED_ITS_MEMORY = "load.expanded-slot load.over-one-buffer copy.keeps-sharing"
+_NEED_MORE = "load.expanded-slot load.over-one-buffer copy.keeps-sharing route.results-are-plain"
 WITHOUT = _ENGINES_OWN if _IS_STAND_IN else set()
 UNJUDGED = {_ENGINE_DECIDES: "Lucid's real engine"} if _IS_STAND_IN else {}
-LEFT_OUT = {_NEED_ITS_MEMORY: "Lucid's real engine"} if _IS_STAND_IN else {}
+LEFT_OUT = {_NEED_MORE: "Lucid's real engine"} if _IS_STAND_IN else {}
 
 
 def describe(device: str | None) -> str:

@@ -64,6 +64,7 @@ def test_the_lucid_profile_has_the_options_that_detect_finds(nnspec, python_of):
         row["name"]: row["taken"] for row in json.loads(Path("found.json").read_text())["choices"]
     }
     unseen = {"legacy_backward_hook", "e4m3fn_saturates"}
+    unseen |= {"mx_scale_rule", "float_scale_rule", "int8_is_symmetric"}
     own = {name: option for name, option in asdict(PROFILES["lucid"]).items() if name != "name"}
     assert ran.status == 0
     assert {name: taken[name] for name in own} == own | dict.fromkeys(unseen, "unsupported")

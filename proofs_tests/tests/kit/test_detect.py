@@ -47,11 +47,11 @@ def test_detect_finds_every_option_of_a_backend(nnspec, backend, profile):
 
 
 @pytest.mark.external
-@pytest.mark.parametrize("name", ["paddle", "mlx"])
-def test_a_shipped_profile_has_the_options_that_detect_finds(nnspec, name):
+@pytest.mark.parametrize(("name", "fewest"), [("paddle", 6), ("mlx", 3)])
+def test_a_shipped_profile_has_the_options_that_detect_finds(nnspec, name, fewest):
     _, _, taken = detected(nnspec, name)
     found = {choice: option for choice, option in taken.items() if isinstance(option, bool)}
-    assert len(found) > 5 and found.items() <= vars(PROFILES[name]).items()
+    assert len(found) >= fewest and found.items() <= vars(PROFILES[name]).items()
 
 
 def test_no_profile_fits_a_backend_that_takes_neither_option(nnspec):

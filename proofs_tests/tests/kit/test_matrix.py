@@ -98,7 +98,7 @@ def test_the_page_filters_explains_and_keeps_text_as_text(bricks, nnspec, browse
     browser.run("document.querySelector('button.fail').click()")
     (panel,) = browser.texts("aside")
     assert all(part in panel for part in ("train(False)", "Evidence", f"ValueError: {ODD}"))
-    assert browser.texts("aside pre")[0].endswith("m0.rest()")
+    assert browser.texts("aside pre")[0].endswith("bricks.Block().rest()")
     browser.call("Page.reload", "Page.loadEventFired")
     assert (browser.texts("aside"), browser.texts("output")) == ([panel], ["1 of 4 clauses"])
 

@@ -127,3 +127,11 @@ def test_a_parameter_dict_wraps_tensors_and_is_saved_under_its_keys():
     assert isinstance(joined["c"], nn.Parameter) and joined["c"] is values["b"]
     assert (list(values.state_dict()), list(joined)) == (["b", "a"], ["b", "a", "c"])
     assert "(b): Parameter(" in repr(values)
+
+
+def test_deleting_the_last_item_numbers_the_named_ones_too():
+    layers = nn.Sequential()
+    layers.first = nn.Module()
+    layers.append(nn.Module())
+    del layers[-1]
+    assert list(layers._modules) == ["0"]

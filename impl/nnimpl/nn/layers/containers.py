@@ -82,7 +82,7 @@ class _SlotList(Module, MutableSequence[Item]):
 
     def __delitem__(self, index: int | slice) -> None:
         last = str(len(self) - 1)
-        numbered = next(reversed(self._registry()), None) == last
+        numbered = list(self._registry()) == list(map(str, range(len(self))))
         if numbered and not isinstance(index, slice) and str(self._position(index)) == last:
             evict(self, last)
         else:
