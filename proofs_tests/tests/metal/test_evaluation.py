@@ -65,7 +65,8 @@ def test_ten_thousand_steps_hold_steady_memory(mx):
             step()
         mx.synchronize(step()._storage.backend._stream)  # the stream frees its last inputs late
         sizes.append(mx.get_active_memory())
-    assert max(sizes) <= sizes[0]
+    # A few scalars are freed later still. The smallest leak, one for each step, would be 36,000.
+    assert max(sizes) - sizes[0] < 100
 
 
 @pytest.mark.parametrize(("size", "rounds"), [(1, 3000), (1 << 16, 200)])
