@@ -168,6 +168,9 @@ WITNESSES: dict[str, Program] = {
     ),
     "device.load-across": (WEIGHT, TO_METAL, *loading(a="t1"), *loading(None, True)),
     "device.legacy-names": (WEIGHT, Type("m0", "float16", "legacy-metal")),
-    "device.no-float64": (WEIGHT, buffer("b", "d0"), TO_METAL),
+    "device.no-float64": (
+        *(WEIGHT, buffer("b", "d0"), TO_METAL),
+        *(SetAttr("m0", "b", None), TO_METAL, Shorthand("m0", "double")),
+    ),
     "device.no-mixing": (WEIGHT, TO_METAL, Add("p0", "t0")),
 }
