@@ -54,7 +54,7 @@ def test_a_backend_that_breaks_a_rule_is_marked_in_the_files_own_names(trace, nn
     code = "\nnet = nn.Module()\nnet.eval()\nnet.train()"
     ran, lines, _ = trace(code, "numpy faulty --save program.json")
     assert ran.status == 1
-    assert marks(lines) == [["ok", "ok"], ["ok", "fail"], ["ok", "-"]]
+    assert marks(lines) == [["ok", "ok"], ["ok", "fail"], ["ok", "ok"]]  # it goes on past a mode
     assert "net training   expected False   got True" in ran.out
     assert nnspec("replay program.json").status == 0
     assert nnspec("replay program.json faulty").status == 1
