@@ -52,7 +52,7 @@ def finding_in(fault: Fault, program: Program | None = None) -> Finding | None:
     return None if isinstance(outcome, Died) else outcome
 
 
-def _failures(scripts: Sequence[str], changes: Sequence[Change]) -> list[bool]:
+def failures(scripts: Sequence[str], changes: Sequence[Change]) -> list[bool]:
     def fails(script: str) -> bool:
         code = compile(script, "<repro>", "exec")
         warnings.simplefilter("ignore")
@@ -69,12 +69,12 @@ def _failures(scripts: Sequence[str], changes: Sequence[Change]) -> list[bool]:
 
 def script_problems(found: Mapping[Fault, Finding]) -> Iterator[tuple[Fault, str]]:
     scripts = [finding.repro or "" for finding in found.values()]
-    for fault, script, fails in zip(found, scripts, _failures(scripts, []), strict=True):
+    for fault, script, fails in zip(found, scripts, failures(scripts, []), strict=True):
         if not script:
             yield fault, "no script shows it"
         elif fails:
             yield fault, "its script fails on the sound nnimpl"
-        elif _failures([script], [fault.change]) != [True]:
+        elif failures([script], [fault.change]) != [True]:
             yield fault, "its script passes with the fault"
 
 

@@ -1,12 +1,12 @@
 """`python -m faults.reported [TEXT]`: the default check on each re-created public report."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 
 from faults.catalogue import Fault, reported
 from faults.checking import check
-from faults.planting import Change, Died, in_child
+from faults.planting import Change, Died
+from faults.replaying import failures
 from nncheck.judging.findings import Finding
 from nncheck.running.campaign import Plan
 
@@ -21,18 +21,7 @@ raises, m, P = TestCase().assertRaises, nn.Module(), lambda *s: nn.Parameter(one
 
 def passes(fault: Fault, changes: Sequence[Change]) -> bool:
     """Whether the code that shows the report runs to its end."""
-
-    def run() -> bool:
-        code = compile(PRELUDE + fault.shows, fault.name, "exec")
-        warnings.simplefilter("ignore")
-        sys.modules["__main__"] = main = type(sys)("__main__")  # where pickle looks for classes
-        try:
-            exec(code, vars(main))
-        except Exception:
-            return False
-        return True
-
-    return in_child(changes, run) is True
+    return failures([PRELUDE + fault.shows], changes) == [False]
 
 
 def is_faithful(fault: Fault) -> bool:
