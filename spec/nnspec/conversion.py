@@ -5,7 +5,7 @@ from nnspec.machine.heap import Tensor
 from nnspec.machine.operations import Convert, TypeName
 from nnspec.machine.world import World, require, rule
 from nnspec.module.moving import LEGACY_TYPES, NO_FLOAT64
-from nnspec.tensors import TENSOR_DTYPES, converted, fits, is_complex
+from nnspec.tensors import TENSOR_DTYPES, converted, drops_imaginary, fits
 
 CONVERTS = clause(
     "tensor.to",
@@ -76,7 +76,7 @@ def convert(world: World, op: Convert) -> object:
     world.fire(PYTHON_TYPES, op.spelling == "python")
     if words:
         world.fire(WARNS_OF_LOSS, dtype != old.dtype)
-        world.warns = is_complex(old.dtype) and not is_complex(dtype) and dtype != "bool"
+        world.warns = drops_imaginary(old.dtype, dtype)
     if (dtype, device) == (old.dtype, old.device) and not must_copy:
         return world.give(ref, op.into)
     require(not old.requires_grad, "a result within a graph")

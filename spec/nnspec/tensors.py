@@ -33,6 +33,13 @@ WRITES_IN_PLACE = clause(
     Source.PYTORCH,
     "`copy_` writes into the tensor's storage, so every view of it shows the new values.",
 )
+KEEPS_IMAGINARY = clause(
+    "tensor.write-keeps-imaginary",
+    Source.DECISION,
+    "`copy_` of complex values into a real tensor is a RuntimeError, or casts under a profile "
+    "whose loads do.",
+    Aspect.OUTCOME,
+)
 HAS_NO_VALUES = clause(
     "init.no-values-before-fill",
     Source.DECISION,
@@ -60,6 +67,11 @@ MOST_AXES, MOST_ELEMENTS = 8, 2**16
 
 def is_complex(dtype: str) -> bool:
     return isinstance(NAMED[dtype], ComplexFormat)
+
+
+def drops_imaginary(source: str, target: str) -> bool:
+    """A cast to bool looks at both parts."""
+    return is_complex(source) and not is_complex(target) and target != "bool"
 
 
 def is_inexact(dtype: str) -> bool:
@@ -143,6 +155,10 @@ def write(world: World, op: Write) -> object:
         on_meta = ("NotImplementedError",) * (source.device == META)
         raise world.refusal(HAS_NO_VALUES, *ANY_REFUSAL, *on_meta)
     world.fire(WRITES_IN_PLACE)
+    if drops_imaginary(source.dtype, tensor.dtype):
+        world.fire(KEEPS_IMAGINARY)
+        if not world.profile.load_truncates:
+            raise world.refusal(KEEPS_IMAGINARY, "RuntimeError")
     world.fill(ref, converted(world, words, source.dtype, tensor.dtype))
     return world.give(ref)
 

@@ -103,9 +103,9 @@ def warn_if_imaginary_lost(source: DType, target: DType) -> None:
 
 
 def require_imaginary_kept(source: DType, target: DType) -> None:
-    """For item assignment, which casts without being asked to."""
+    """For all but `to` and `type`, whose only job is the cast."""
     if _loses_imaginary(source, target):
-        raise RuntimeError(f"writing {source} into {target} would discard the imaginary part")
+        raise RuntimeError(f"{target} would drop the imaginary part of {source}; use to() for that")
 
 
 def values_as(tensor: Tensor, backend: Backend, dtype: DType) -> Array:

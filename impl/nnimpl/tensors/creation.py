@@ -38,7 +38,7 @@ def _placed(made: Tensor, options: Options, copy: bool = False) -> Tensor:
         raise TypeError(f"unexpected argument {min(unknown)!r}")
     device, dtype = options.get("device"), _dtype(options, made._dtype)
     backend = made._storage.backend if device is None else find_backend(device)
-    conversion.warn_if_imaginary_lost(made._dtype, dtype)
+    conversion.require_imaginary_kept(made._dtype, dtype)
     made = conversion.converted(made, backend, dtype, copy)
     return made.requires_grad_(options.get("requires_grad", False))
 

@@ -74,7 +74,7 @@ def copy_(self: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     if not isinstance(source, core.Tensor):
         raise TypeError(f"copy_ takes a tensor, not {source!r}")
     require_broadcast(source.shape, self.shape)
-    conversion.warn_if_imaginary_lost(source._dtype, self._dtype)
+    conversion.require_imaginary_kept(source._dtype, self._dtype)
     in_graph = recorded(self, source)
     node = autograd.Node([self, source], lambda g: [g.clone().zero_(), g]) if in_graph else None
     overwrite(self, source)

@@ -115,8 +115,8 @@ def wrong_answer(fw: Any, mishap: str) -> None:
     mishap=("dict output", "output unused"),
 )
 def unreached_hook(fw: Any, mishap: str) -> None:
-    """A backward hook does not run unless a gradient comes through an output that is a tensor or
-    tuple; any other output warns. Gradients are as without it."""
+    """A backward hook does not run unless a gradient comes through the output. If that is a dict,
+    the hook runs, or a warning says that it will not. Gradients are as without it."""
 
     class Double(fw.nn.Module):
         def forward(self, x: Any) -> Any:
@@ -129,9 +129,9 @@ def unreached_hook(fw: Any, mishap: str) -> None:
     module.register_full_backward_hook(lambda *given: calls.append(given))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        module(x)
-        inside[0].sum().backward()
-    assert not calls and x.grad.item() == 2 and (caught or mishap != "dict output")
+        output = module(x)
+        (output["y"] if mishap == "dict output" else inside[0]).sum().backward()
+    assert x.grad.item() == 2 and (calls or caught if mishap == "dict output" else not calls)
 
 
 @case(

@@ -5,6 +5,7 @@ import itertools
 import signal
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from nncheck.cases.registry import FLAG, REFUSALS, case, raises
+from nncheck.cases.registry import FLAG, REFUSALS, NotApplicable, case, raises
 
 EXPANDS = ("load", "register_buffer", "Tensor.expand", "metadata_of")
 KEEPS = "failed_load_keeps_copies"
@@ -205,6 +206,48 @@ def failed_load_in_graph(fw: Any) -> None:
         module.load_state_dict({"weight": fw.ones(1) * 2, "stray": fw.ones(1)})
     y.sum().backward()
     assert x.grad.item() == 1
+
+
+@case(
+    "error.keeps-cause",
+    "A load's error hides the exception that caused it",
+    "load",
+    source=("value", "extra state"),
+)
+def failure_inside_load(fw: Any, source: str) -> None:
+    """An exception inside a load reaches the caller: as it is, chained, or named in the message."""
+
+    def fail(*arguments: Any, **options: Any) -> Any:
+        failures.append(MemoryError())  # it has no arguments, so only its class tells of it
+        raise failures[-1]
+
+    class Unreadable(fw.Tensor):
+        def __getattribute__(self, name: str) -> Any:
+            return getattr(intact, name) if name in ("__class__", "shape", "size") else fail()
+
+        @classmethod
+        def __torch_function__(cls, function: Any, *arguments: Any, **options: Any) -> Any:
+            return fail()
+
+    class Stateful(fw.nn.Module):
+        set_extra_state = fail
+
+    failures: list[BaseException] = []
+    module, intact = fw.nn.Module() if source == "value" else Stateful(), fw.ones(1)
+    module.weight, value = fw.nn.Parameter(fw.ones(1)), fw.ones(1)
+    if source == "value":
+        try:
+            value.__class__ = Unreadable
+        except TypeError:
+            raise NotApplicable("a subclass of Tensor") from None
+    told = ""
+    try:
+        module.load_state_dict({"weight": value, "_extra_state": 1}, strict=False)
+    except Exception as error:
+        told = "".join(traceback.format_exception(error, limit=0))
+    if not failures:
+        raise NotApplicable(f"a load that calls the {source}'s own methods")
+    assert "MemoryError" in told
 
 
 def interrupt_at(line: int, work: Callable[[], object]) -> tuple[int, bool]:

@@ -1,4 +1,5 @@
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
@@ -133,3 +134,26 @@ def test_hooks_of_a_nested_sequential_run():
     model[0].append(model)
     with pytest.raises(RuntimeError, match="contains itself"):
         model(1)
+
+
+class Wrapping(nn.Module):
+    def forward(self, x, wrap):
+        return wrap(x * 2)
+
+
+@pytest.mark.parametrize("wrap", [lambda y: [3, y], lambda y: {0: 3, 1: y}])
+def test_backward_hooks_see_into_a_list_or_dict(wrap):
+    module, x, seen = Wrapping(), nnimpl.ones(1).requires_grad_(), []
+    module.register_full_backward_pre_hook(lambda _, g: seen.append(g[0]) or (None, g[1] * 5))
+    output = module(x, wrap)
+    output[1].sum().backward()
+    assert (type(output), output[0], seen, x.grad.item()) == (type(wrap(x)), 3, [None], 10)
+
+
+def test_an_output_that_could_hide_a_tensor_from_backward_hooks_is_refused():
+    module, x = Wrapping(), nnimpl.ones(1).requires_grad_()
+    module.register_full_backward_hook(print)
+    with pytest.raises(TypeError, match="SimpleNamespace"):
+        module(x, lambda y: SimpleNamespace(y=y))
+    with nnimpl.no_grad():
+        assert module(x, lambda y: SimpleNamespace(y=y)).y.item() == 2

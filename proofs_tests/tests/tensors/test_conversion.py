@@ -64,10 +64,20 @@ def test_complex_to_real_warns(device):
         assert tensor([1 + 2j], device=device).float().tolist() == [1]
 
 
-def test_item_assignment_does_not_drop_an_imaginary_part():
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda target, value: target.__setitem__([0], value),
+        lambda target, value: target.copy_(value),
+        lambda target, value: target.fill_(value[0]),
+        lambda target, value: target.add_(value),
+        lambda target, value: tensor(value, dtype=target.dtype),
+    ],
+)
+def test_only_a_cast_drops_an_imaginary_part(write):
     target = tensor([5.0])
-    with pytest.raises(RuntimeError, match="imaginary"):
-        target[[0]] = tensor([1 + 2j])
+    with pytest.raises(RuntimeError, match=r"imaginary|does not fit"):
+        write(target, tensor([1 + 2j]))
     assert target.tolist() == [5]
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnimpl.nn.core.hooks import Hooks
 from nnimpl.numbers.dtypes import DType
 from nnimpl.tensors import Tensor
-from nnimpl.tensors.autograd import intercept, wanted
+from nnimpl.tensors.autograd import intercept, is_grad_enabled, wanted
 from nnimpl.tensors.creation import zeros
 from nnimpl.tensors.devices import Shape, device
 
@@ -38,12 +38,21 @@ class BackwardHooks:
             return output
         if isinstance(output, Tensor):
             return _watched((output,), self._at_output)[0]
-        if not isinstance(output, tuple):
-            message = f"backward hooks need a tensor or a tuple, not a {type(output).__name__}"
-            warnings.warn(message, UserWarning, stacklevel=4)
-            return output
-        rebuild = getattr(output, "_make", type(output))
-        return rebuild(_watched(output, self._at_output))
+        if isinstance(output, tuple | list):
+            rebuild = getattr(output, "_make", type(output))
+            return rebuild(_watched(output, self._at_output))
+        if isinstance(output, dict):
+            watched = copy.copy(output)
+            values = _watched(list(output.values()), self._at_output)
+            for key, value in zip(output, values, strict=True):
+                watched[key] = value
+            return watched
+        if is_grad_enabled() and not isinstance(output, str | int | float | complex | None):
+            raise TypeError(
+                f"backward hooks cannot see into a {type(output).__name__}; "
+                "return a tensor, or a tuple, list or dict of tensors"
+            )
+        return output
 
     def _at_output(self, grad_output: Gradients) -> Gradients:
         for hook in self.pre_hooks:

@@ -51,6 +51,7 @@ WITNESSES: dict[str, Program] = {
     "tensor.keeps-bits": (INPUTS["t1"],),
     "tensor.view-shares-storage": (View("t6", "x0", True),),
     "tensor.writes-in-place": (View("p0", "x0"), Write("p0", "t0")),
+    "tensor.write-keeps-imaginary": (Write("t2", "t5"),),
     "tensor.arguments-unchanged": (WEIGHT, SAVE, Load("m0", "c0", assign=True)),
     "tensor.to": (Convert("t0", "x0", dtype="float16"), Convert("t0", "x1", dtype="float32")),
     "tensor.copies": (
