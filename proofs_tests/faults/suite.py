@@ -12,7 +12,7 @@ from nncheck.judging.judge import Judge
 from nncheck.programs.checks import CHECKS
 from nncheck.programs.tracing import Trace
 from nncheck.running import jobs
-from nncheck.running.campaign import BOUNDARY_PARTS, ROUNDS
+from nncheck.running.campaign import PARTS, ROUNDS
 from nnspec.profiles import REFERENCE
 
 
@@ -27,12 +27,12 @@ def _judge() -> Judge:
 
 def directed() -> list[jobs.Batch]:
     """The batches that are the same for every seed."""
-    return [jobs.BitsInBitsOut(), jobs.Witnesses(list(CHECKS))]
+    return [jobs.BitsInBitsOut(), jobs.Witnesses(list(CHECKS)), *map(jobs.Blocks, range(PARTS))]
 
 
 def searches(seed: int) -> list[jobs.Batch]:
     return [
-        *(jobs.Boundaries(seed, part, BOUNDARY_PARTS) for part in range(BOUNDARY_PARTS)),
+        *(jobs.Boundaries(seed, part, PARTS) for part in range(PARTS)),
         *(jobs.Generated(seed, number) for number in range(sum(ROUNDS))),
     ]
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from nncheck.cases.registry import FLAG, REFUSALS, NotApplicable, case, raises
+from nncheck.cases.registry import FLAG, REFUSALS, case, raises
 
 EXPANDS = ("load", "register_buffer", "Tensor.expand", "metadata_of")
 KEEPS = "failed_load_keeps_copies"
@@ -208,46 +208,37 @@ def failed_load_in_graph(fw: Any) -> None:
     assert x.grad.item() == 1
 
 
-@case(
-    "error.keeps-cause",
-    "A load's error hides the exception that caused it",
-    "load",
-    source=("value", "extra state"),
-)
-def failure_inside_load(fw: Any, source: str) -> None:
+@case("error.keeps-cause", "A load's error hides the exception that caused it", "load")
+def failure_inside_load(fw: Any) -> None:
     """An exception inside a load reaches the caller: as it is, chained, or named in the message."""
 
-    def fail(*arguments: Any, **options: Any) -> Any:
-        failures.append(MemoryError())  # it has no arguments, so only its class tells of it
-        raise failures[-1]
+    def use() -> None:
+        if next(uses) == failing:
+            raise MemoryError  # it has no arguments, so only its class tells of it
 
-    class Unreadable(fw.Tensor):
+    class Unreliable(fw.Tensor):
         def __getattribute__(self, name: str) -> Any:
-            return getattr(intact, name) if name in ("__class__", "shape", "size") else fail()
-
-        @classmethod
-        def __torch_function__(cls, function: Any, *arguments: Any, **options: Any) -> Any:
-            return fail()
+            use()
+            return super().__getattribute__(name)
 
     class Stateful(fw.nn.Module):
-        set_extra_state = fail
+        def set_extra_state(self, state: int) -> None:
+            use()
 
-    failures: list[BaseException] = []
-    module, intact = fw.nn.Module() if source == "value" else Stateful(), fw.ones(1)
-    module.weight, value = fw.nn.Parameter(fw.ones(1)), fw.ones(1)
-    if source == "value":
+    for failing in range(200):
+        module, value, uses = Stateful(), fw.ones(1), itertools.count()
+        module.weight = fw.nn.Parameter(fw.zeros(1))
+        with suppress(TypeError):  # a built-in class cannot be changed
+            value.__class__ = Unreliable
         try:
-            value.__class__ = Unreadable
-        except TypeError:
-            raise NotApplicable("a subclass of Tensor") from None
-    told = ""
-    try:
-        module.load_state_dict({"weight": value, "_extra_state": 1}, strict=False)
-    except Exception as error:
-        told = "".join(traceback.format_exception(error, limit=0))
-    if not failures:
-        raise NotApplicable(f"a load that calls the {source}'s own methods")
-    assert "MemoryError" in told
+            module.load_state_dict({"weight": value, "_extra_state": 1}, strict=False)
+        except Exception as error:
+            told = "".join(traceback.format_exception(error, limit=0))
+            assert "MemoryError" in told, told
+        else:
+            assert module.weight.item() == 1  # it may do without what it could not read
+            if next(uses) <= failing:
+                break
 
 
 def interrupt_at(line: int, work: Callable[[], object]) -> tuple[int, bool]:

@@ -76,7 +76,8 @@ def print_report(console: Console, results: Results, verbose: bool = False) -> N
         console.print()
     if verbose:
         _print_each_reason(console, results)
-        console.print(_by_topic(results), "")
+        if (table := _by_topic(results)).row_count:
+            console.print(table, "")
     else:
         _print_reasons(console, results)
     for kind, checks in zip(("clauses", "cases"), clauses_and_cases(results), strict=True):

@@ -24,8 +24,9 @@ from nncheck.running.results import FIRST_FINDING, Results
 from nncheck.running.unblocking import WitnessesAround
 from nncheck.selection import selected
 from nnspec.clauses import Level
+from nnspec.stepping import CLAUSES
 
-BOUNDARY_PARTS = 4
+PARTS = 4  # batches of boundary casts, and of blocks
 ROUNDS = (4, 8, 8, 8)  # batches of generated programs, unless there is a duration
 RAREST = 8  # how many of the clauses with the fewest cases a round's extra programs are for
 
@@ -97,16 +98,16 @@ class Campaign:
     def _rounds(self) -> Iterator[list[Batch]]:
         plan, results = self.plan, self.results
         rules = [clause for clause in results.clauses if not isinstance(clause, CaseSlug)]
-        able = [
-            c
-            for c in selected(())
-            if c.id not in results.backend.lacking and not isinstance(c, CaseSlug)
-        ]
-        others = tuple(sorted({clause.topic for clause in able}))
-        topics = tuple(sorted({clause.topic for clause in rules} & set(others)))
+        able = [c for c in CLAUSES if c.id not in results.backend.lacking]
+        asked = {clause.topic for clause in rules} & {clause.topic for clause in able}
         start, numbers = time.monotonic(), itertools.count()
-        if "cast" in topics:  # however short the time, every boundary is tried
-            yield [jobs.Boundaries(plan.seed, n, BOUNDARY_PARTS) for n in range(BOUNDARY_PARTS)]
+        if "cast" in asked:  # however short the time, every boundary is tried
+            yield [jobs.Boundaries(plan.seed, n, PARTS) for n in range(PARTS)]
+        if "block" in asked:
+            yield [jobs.Blocks(n) for n in range(PARTS)]
+        able = [clause for clause in able if plan.duration or clause.topic != "block"]
+        others = tuple(sorted({clause.topic for clause in able}))
+        topics = tuple(topic for topic in others if topic in asked)
         sizes = itertools.repeat(2 * plan.jobs) if plan.duration else iter(ROUNDS)
         done = 0.0
         for count, size in enumerate(sizes if topics else (), 1):
@@ -137,7 +138,7 @@ class Campaign:
         futures = [self.executor.submit(run_batch, self.setting, b, self.avoid) for b in batches]
         for batch, future in zip(batches, futures, strict=True):
             tally = self._counted(*future.result())
-            if batch.origin == "generated":
+            if batch.origin in ("generated", "sample"):
                 self.results.generated += tally.coverage.cases
             wanted = set(self.results.clauses)
             for divergence in tally.divergences:

@@ -17,6 +17,7 @@ from nncheck.programs import generation
 from nncheck.programs.building import Builder, Trigger
 from nncheck.programs.checks import CHECKS, forms_of
 from nncheck.programs.format import Program
+from nncheck.programs.generators.blocks import use_blocks
 from nncheck.programs.generators.scalars import boundary_casts, extreme_casts
 from nncheck.programs.shrinking import shrink
 from nncheck.programs.tracing import Trace, trace, trace_covered
@@ -171,6 +172,21 @@ class Boundaries(Batch):
         casts = boundary_casts(judge.backend.device, self.seed, self.part, self.parts)
         casts += extreme_casts(self.seed)[self.part :: self.parts]
         return (trace_covered(judge.profile, (op,)) for op in casts if judge.backend.can(op))
+
+
+@dataclass
+class Blocks(Batch):
+    """The same blocks on every seed: one fault shows in many forms, each in several formats."""
+
+    part: int
+    size: int = 200
+    origin = "sample"
+
+    def traces(self, judge: Judge) -> Iterator[Trace]:
+        for number in range(self.size):
+            builder = Builder(judge.profile, judge.backend, Random(f"{self.part} {number}"))
+            use_blocks(builder)
+            yield builder.trace()
 
 
 @dataclass

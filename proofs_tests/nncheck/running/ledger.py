@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from nncheck.judging.blame import Harm
 from nncheck.judging.differences import Divergence, in_words
 from nncheck.judging.findings import Finding, Signature, Verdict
+from nncheck.programs.block_forms import BlockOp
 from nncheck.programs.witnesses import witness
 from nncheck.running.jobs import WriteUp
 from nncheck.running.known import HARMS, Known, entry_for
@@ -54,11 +55,16 @@ class Ledger:
                 return
 
     def _is_met_from_another_source(self, divergence: Divergence) -> bool:
-        """Random words reach a cast's fault from other dtypes too, on some seeds and not on others.
+        """Random words reach a fault from other dtypes too, on some seeds and not on others.
 
-        The boundary casts, which are the same on every seed, still tell each pair apart.
+        The boundary casts and the blocks that every seed tries still tell each format apart.
         """
         op = divergence.program[-1]
+        if isinstance(op, BlockOp):
+            met = (f.divergence for f in self.results.findings)
+            return any(
+                (type(one.program[-1]), one.code) == (type(op), divergence.code) for one in met
+            )
         others = (f.program[-1] for f in self.results.findings if f.clause is divergence.clause)
         return isinstance(op, Cast) and any(
             isinstance(o, Cast) and o.target == op.target for o in others
