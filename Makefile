@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
+# The tests start hundreds of processes, and each would compile numpy and nnspec again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-all installed lowest prove breaks evidence docs picture mac sweep faults mutants large-models bench
 

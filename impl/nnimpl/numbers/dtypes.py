@@ -26,7 +26,7 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         if hasattr(np, self.name):
             return np.dtype(self.name)
-        import ml_dtypes  # it takes half a second to load, and most programs never need it
+        import ml_dtypes  # it takes most of a second to load, and most programs never need it
 
         found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.name))
         return found
