@@ -128,11 +128,14 @@ def programs(
     first: Collection[str] = (),
     others: Collection[str] = (),
     triggers: Sequence[Trigger] = (),
-) -> Iterator[Trace]:
-    """The same arguments give the same programs. `first` and `others` are topics."""
+) -> list[Trace]:
+    """The same arguments give the same programs. `first` and `others` are topics.
+
+    Drawing them all before any is run suits the processor's caches.
+    """
     themes = themes_of(first), themes_of(others)
-    for number in range(count):
-        yield program(Builder(profile, backend, Random(f"{key} {number}"), triggers), *themes)
+    dice = (Random(f"{key} {number}") for number in range(count))
+    return [program(Builder(profile, backend, one, triggers), *themes) for one in dice]
 
 
 def steered(

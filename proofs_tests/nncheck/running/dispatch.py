@@ -3,6 +3,7 @@
 These are plain functions of picklable arguments, so any `concurrent.futures.Executor` can run them.
 """
 
+import gc
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -43,7 +44,15 @@ class Setting:
 
 
 _introductions: WeakKeyDictionary[Worker, Introduction] = WeakKeyDictionary()
-_backend = cache(Target.load)
+
+
+@cache
+def _backend(target: Target) -> Backend:
+    """Inside the worker. A batch holds many small objects at once, and few are in cycles."""
+    backend = target.load()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    return backend
 
 
 def _run(setting: Setting, job: Any, avoid: frozenset[str] = frozenset()) -> tuple[Any, bool]:

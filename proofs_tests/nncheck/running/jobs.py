@@ -199,7 +199,7 @@ class Generated(Batch):
     size: int = 100
     origin = "generated"
 
-    def traces(self, judge: Judge) -> Iterator[Trace]:
+    def traces(self, judge: Judge) -> list[Trace]:
         key, topics = f"{self.seed}/{self.number}", (self.first, self.others)
         return generation.programs(
             judge.profile, judge.backend, key, self.size, *topics, self.triggers()
