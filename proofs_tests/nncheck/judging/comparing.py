@@ -18,7 +18,7 @@ from nncheck.backends.traits import changed_in_place
 from nncheck.judging.differences import Difference, Path, Sighting
 from nncheck.judging.draws import Draws
 from nnspec.clauses import Aspect
-from nnspec.machine.heap import Checkpoint, Drawn, Home, Module, Ref, State, Tensor, Words, words_of
+from nnspec.machine.heap import Drawn, Home, Ref, State, Tensor, Words, words_of
 from nnspec.machine.outcomes import Object
 from nnspec.numbers.formats import NAMED
 from nnspec.numbers.words import Loose, matches
@@ -56,12 +56,14 @@ class Comparer:
         self.walked: set[Ref] = set()
         self.minor: list[Difference] = []
 
-    def compare(self, state: State, report: Report, first: str | None) -> list[Difference]:
+    def compare(
+        self, step: int, state: State, report: Report, first: str | None
+    ) -> list[Difference]:
         """Gives the differences that the program can go on past, and raises any other.
 
         `first` is the handle to start from: the operation's own module.
         """
-        self.step += 1
+        self.step = step
         if not self.sees_identity:
             self.outdated |= changed_in_place(self.state, state)
         self.state, self.objects, self.storages, self.minor = state, report["objects"], {}, []
@@ -107,6 +109,8 @@ class Comparer:
         return True
 
     def _value(self, expected: Any, got: Any, path: Path) -> None:
+        if expected in self.walked and isinstance(got, dict) and self.ids[expected] == got["id"]:
+            return
         if not isinstance(expected, str):
             if type(expected) is not type(got) or expected != got:
                 raise Difference(Aspect.SLOTS, "holds-other", "plain", expected, got, path)
@@ -128,11 +132,11 @@ class Comparer:
         if kind == "tensor":
             self._tensor(state.tensors[ref], facts, path)
         elif kind == "module":
-            self._module(state.modules[ref], facts, path)
+            self._module(ref, facts, path)
             if "training" in facts:
                 self._mode(ref, facts["training"], path)
         else:
-            self._checkpoint(state.checkpoints[ref], facts, path)
+            self._checkpoint(ref, facts, path)
 
     def _pair(self, ref: Ref, id: object, path: Path, kind: str) -> None:
         known = self.ids.get(ref)
@@ -164,8 +168,8 @@ class Comparer:
         self.replaced.add(known)
         self.ids[ref], self.refs[id] = id, ref
 
-    def _module(self, module: Module, facts: Facts, path: Path) -> None:
-        reads, count = facts["reads"], 0
+    def _module(self, ref: Ref, facts: Facts, path: Path) -> None:
+        module, reads, count = self.state.modules[ref], facts["reads"], 0
         for registry, home in REGISTRIES:
             listed = facts[registry]
             if listed or module.homes[home]:
@@ -181,9 +185,10 @@ class Comparer:
                     raise Difference(Aspect.SLOTS, "names-lost", "absent", False, name, path)
                 self._value(value, reads[name], (*path, ("read", name)))
                 count += 1
-        homeless = (n for n in reads if module.home_of(n) is None and n not in module.cls.defines)
-        if len(reads) != count and (stale := min(homeless, default=None)) is not None:
-            raise Difference(Aspect.HOME, "stale", "absent", True, stale, path)
+        if len(reads) != count:
+            stale = [n for n in reads if module.home_of(n) is None and n not in module.cls.defines]
+            if stale:
+                raise Difference(Aspect.HOME, "stale", "absent", True, min(stale), path)
         if "extra" in facts:
             _fact(Aspect.VALUES, "extra", module.extra, facts, path)
 
@@ -215,7 +220,8 @@ class Comparer:
             self.minor.append(Difference(Aspect.ORDER, "order", "names", expected, got, path, fact))
         self.reordered.add(fact)
 
-    def _checkpoint(self, checkpoint: Checkpoint, facts: Facts, path: Path) -> None:
+    def _checkpoint(self, ref: Ref, facts: Facts, path: Path) -> None:
+        checkpoint = self.state.checkpoints[ref]
         self._names(list(checkpoint.entries), facts, "entries", path)
         for key, value in facts["entries"]:
             self._value(checkpoint.entries[key], value, (*path, ("entry", key)))

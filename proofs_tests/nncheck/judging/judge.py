@@ -10,6 +10,7 @@ from nncheck.errors import Lost
 from nncheck.judging.blame import blamed
 from nncheck.judging.blocks import block_divergences
 from nncheck.judging.casts import CastJudge
+from nncheck.judging.changes import ChangeComparer
 from nncheck.judging.comparing import Comparer
 from nncheck.judging.differences import Difference, Divergence, in_words
 from nncheck.judging.outcomes import other_differences, unnamed_cause, wrong_error
@@ -35,6 +36,7 @@ from nnspec.module.routing import is_ordinary
 from nnspec.profiles import Profile
 from nnspec.tensors import KEEPS_BITS
 
+_WITHOUT_OBJECTS = Cast | BlockOp | RunCase
 # What these do cannot be seen in the heap, so after any difference the two may have parted.
 _UNSEEN_EFFECTS = (AddHook, RemoveHook, Call)
 # The results of these follow from the order of names, or from which storages are shared.
@@ -77,7 +79,9 @@ class Judge:
         self.compared = 0  # the steps of the last program
 
     def run(self, trace: Trace) -> list[Divergence]:
-        comparer, names = Comparer(self.backend, self.profile), set[str]()
+        # Where tensors are values, an equal id does not show that two are the same.
+        kind = ChangeComparer if self.backend.supports("identity") else Comparer
+        comparer, names = kind(self.backend, self.profile), set[str]()
         found: list[Divergence] = []
         self.announce(trace.program)
         self.backend.begin()
@@ -90,7 +94,15 @@ class Judge:
             if isinstance(op, SetAttr | Register) and is_ordinary(name := str(op.name)):
                 names.update((name, ALIASED) if name == ALIAS else (name,))
             try:
-                new, goes_on = self._step(trace, index, comparer, self.perform(op, names, index))
+                report = self.perform(op, names, index)
+                if isinstance(op, _WITHOUT_OBJECTS):
+                    new, goes_on = self._alone(op, step, report, index)
+                else:
+                    differences, goes_on = self._differences(trace, index, comparer, report)
+                    if differences and isinstance(comparer, ChangeComparer):
+                        comparer = comparer.thorough(index)
+                        differences, goes_on = self._differences(trace, index, comparer, report)
+                    new, goes_on = self._divergences(trace, index, comparer, differences, goes_on)
             except Broken as error:
                 new, goes_on = [broken(trace.program[: index + 1], step.fired, str(error))], False
             except (LookupError, TypeError, ValueError) as error:
@@ -122,24 +134,28 @@ class Judge:
         used = {name_of(op), *formats_and_devices(op), *(clause.id for clause in step.fired)}
         return not used.isdisjoint(self.avoid)
 
-    def _step(
-        self, trace: Trace, index: int, comparer: Comparer, report: Report
+    def _alone(
+        self, op: Cast | BlockOp | RunCase, step: Step, report: Report, index: int
     ) -> tuple[list[Divergence], bool]:
         """What differs, and whether the program can go on."""
-        op, step = trace.program[index], trace.steps[index]
         if isinstance(op, Cast):
             casts = CastJudge(self.backend, self.profile, lambda one: self.perform(one, (), index))
-            comparer.step += 1
             return casts.divergences(op, step, report), True
-        if isinstance(op, BlockOp):
-            comparer.step += 1
-            return block_divergences(self.profile, op, step, report), True
         if isinstance(op, RunCase):
-            comparer.step += 1
             return self._case(op, step, report)
-        differences, goes_on = self._differences(trace, index, comparer, report)
+        return block_divergences(self.profile, op, step, report), True
+
+    def _divergences(
+        self,
+        trace: Trace,
+        index: int,
+        comparer: Comparer,
+        differences: list[Difference],
+        goes_on: bool,
+    ) -> tuple[list[Divergence], bool]:
         if not differences:
             return [], goes_on
+        op, step = trace.program[index], trace.steps[index]
         if _follow_from_earlier(differences, step, comparer):
             return [], False
         if wrong_casts := self._wrong_casts(step, differences[-1]):
@@ -160,6 +176,7 @@ class Judge:
     ) -> tuple[list[Difference], bool]:
         op, step = trace.program[index], trace.steps[index]
         error, into = wrong_error(step.outcomes, report), getattr(op, "into", None)
+        first = getattr(op, "module", None)
         both_raise = error is not None and error.check == "raises" and error.code != "accepts"
         if error and not both_raise:
             # Whatever differs in the heap follows from this, but the heaps may well agree.
@@ -167,14 +184,12 @@ class Judge:
             if has_effect or step.state != trace.before(index):
                 return [error], False
             try:
-                return [error], not comparer.compare(
-                    step.state, report, getattr(op, "module", None)
-                )
+                return [error], not comparer.compare(index, step.state, report, first)
             except Difference:
                 return [error], False
         found = [error] if error else []
         try:
-            found += comparer.compare(step.state, report, getattr(op, "module", None))
+            found += comparer.compare(index, step.state, report, first)
         except Difference as difference:
             return [*found, *comparer.minor, difference], False
         if not error and into not in comparer.parted:
@@ -220,7 +235,8 @@ class Judge:
             if (difference := one.difference) and not one.stops and not one.where:
                 aspect = Aspect(0) if difference.returns_nothing else difference.aspect
             agreed = tuple(c for c in agreed if not c.decides & aspect and c is not one.clause)
-        coverage.cases.update(agreed)
+        for clause in agreed:
+            coverage.cases[clause] += 1
         if met := situations.states(trace.before(index), trace.program[:index], op):
             coverage.pairs |= situations.pairs(op, met)
             for clause in fired:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 from nncheck.backends.base import NO_RESULT, Report
@@ -15,8 +16,9 @@ IsObject = Callable[[Object, Any], bool]
 def wrong_error(outcomes: tuple[Outcome, ...], report: Report) -> Difference | None:
     """Unless some outcome raises as the backend did, or returns as it did."""
     error = report["error"]
-    if any(_raises_alike(outcome, error) for outcome in outcomes):
-        return None
+    for outcome in outcomes:
+        if _raises_alike(outcome, error):
+            return None
     kinds = sorted({kind for outcome in outcomes for kind in outcome.raises})
     got = f"{error}: {report['message'][:300]}" if error else "no error"
     code = f"raises-{error}" if error else "accepts"
@@ -34,13 +36,11 @@ def other_differences(
     """For a call that raised or returned as it should."""
     fitting = [outcome for outcome in outcomes if _raises_alike(outcome, report["error"])]
     if not report["error"] and (result := report["result"]) is not NO_RESULT:
-        results = [outcome.result for outcome in fitting]
         if not (right := [o for o in fitting if _is(o.result, result, is_object)]):
-            yield _unequal("result", "result", results, result, is_object)
+            yield _unequal("result", "result", [o.result for o in fitting], result, is_object)
         fitting = right or fitting
-    logs = [outcome.log for outcome in fitting]
-    if not any(log is None or _is(log, report["log"], is_object) for log in logs):
-        yield _unequal("calls", "log", logs, report["log"], is_object)
+    if not [o for o in fitting if o.log is None or _is(o.log, report["log"], is_object)]:
+        yield _unequal("calls", "log", [o.log for o in fitting], report["log"], is_object)
     if (warns := fitting[0].warns) is not None and warns != report["warned"]:
         yield Difference(Aspect.WARNING, "warning", "warns", warns, not warns)
 
@@ -61,7 +61,7 @@ def _is(expected: object, got: Any, is_object: IsObject) -> bool:
         return isinstance(got, str)
     if isinstance(expected, tuple):
         fits = isinstance(got, list) and len(got) == len(expected)
-        return fits and all(_is(*pair, is_object) for pair in zip(expected, got, strict=True))
+        return fits and all(map(_is, expected, got, repeat(is_object)))
     if isinstance(expected, Object):
         return isinstance(got, dict) and is_object(expected, got)
     return type(expected) is type(got) and expected == got

@@ -3,7 +3,8 @@
 import dis
 import re
 from collections.abc import Collection
-from types import TracebackType
+from functools import cache
+from types import CodeType, TracebackType
 
 # The instructions by which a driver hands over to a framework's compiled code, or raises itself.
 _HANDS_OVER = (
@@ -31,7 +32,7 @@ def own_mistake(error: Exception, files: Collection[str], keywords: Collection[s
     while last + 1 < len(steps) and _file(steps[last + 1]) in files:
         last += 1
     step, is_deepest = steps[last], last + 1 == len(steps)
-    instruction = _instruction(step)
+    instruction = _instruction(step.tb_frame.f_code, step.tb_lasti)
     if isinstance(error, AttributeError) and instruction in ("LOAD_ATTR", "LOAD_METHOD"):
         is_own = "'NoneType'" not in str(error)  # a framework gave None in place of an object
     elif found := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
@@ -53,6 +54,6 @@ def _file(step: TracebackType) -> str:
     return step.tb_frame.f_code.co_filename
 
 
-def _instruction(step: TracebackType) -> str:
-    reached = [i for i in dis.get_instructions(step.tb_frame.f_code) if i.offset <= step.tb_lasti]
-    return reached[-1].opname
+@cache
+def _instruction(code: CodeType, offset: int) -> str:
+    return [i for i in dis.get_instructions(code) if i.offset <= offset][-1].opname

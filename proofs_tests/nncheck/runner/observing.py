@@ -5,6 +5,7 @@ A value is None, a bool, an int, a string, a list of values, or `{"id": ...}` fo
 """
 
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ FUNCTION_OF = {
 }
 Facts = dict[str, Any]
 _ABSENT = object()
-_PLAIN = (type(None), int, str, bool)
+_SEQUENCES = (list, tuple)
+_PLAIN = {type(None), int, str, bool}
 
 
 def _no_members(module: Any) -> Any:
@@ -49,34 +51,39 @@ class Observer:
         self.is_module: Callable[[Any], Any] = self.read.get("is_module", lambda _: False)
         self.alive: dict[int, object] = {}  # so that no id is used twice within a program
         self.objects: dict[int, Facts] = {}
+        self.values: dict[int, Any] = {}  # of the objects that this step has read
         self.attributes: Collection[str] = ()
 
     def begin_step(self, attributes: Collection[str]) -> None:
         """`attributes` are the names to try on each module."""
-        self.objects, self.attributes = {}, attributes
+        self.objects, self.values, self.attributes = {}, {}, attributes
 
     def value(self, x: Any) -> Any:
         key = id(x)
-        if key in self.objects:
-            return {"id": key}
+        if key in self.values:
+            return self.values[key]
         if type(x) in _PLAIN:
             return x
         if self.is_tensor(x):
-            self.objects[key] = self._tensor(x)
+            facts_of = self._tensor
         elif self.is_module(x):
-            self._module(x, self.objects.setdefault(key, {"type": "module"}))
+            facts_of = self._module
         elif isinstance(x, dict):
-            self._checkpoint(x, self.objects.setdefault(key, {"type": "checkpoint"}))
-        elif isinstance(x, list | tuple):
-            return [self.value(item) for item in x]
+            facts_of = self._checkpoint
+        elif isinstance(x, _SEQUENCES):
+            return list(map(self.value, x))
         else:
             return f"<{type(x).__name__}>"
         self.alive[key] = x
-        return {"id": key}
+        found = self.values[key] = {"id": key}
+        self.objects[key] = facts_of(x)
+        return found
 
     def _tensor(self, x: Any) -> Facts:
-        read, facts = self.read, {fact: function(x) for fact, function in self.of_a_tensor}
-        facts["type"] = "tensor"
+        read = self.read
+        facts: Facts = {"type": "tensor"}
+        for fact, function in self.of_a_tensor:
+            facts[fact] = function(x)
         if not isinstance(facts["dtype"], str):
             raise TypeError(f"dtype_of() must give a name, not a {type(facts['dtype']).__name__}")
         if facts.get("placeholder") or facts.get("fake"):
@@ -100,8 +107,9 @@ class Observer:
         is_alike = all(of(grad) == of(x) for of in kinds)
         return words_in(self.read["words"](grad)) if is_alike else "unlike its tensor"
 
-    def _module(self, x: Any, facts: Facts) -> None:
+    def _module(self, x: Any) -> Facts:
         value, names = self.value, set(self.attributes)
+        facts: Facts = {"type": "module"}
         for registry, function in self.registries:
             members = function(x)
             if not hasattr(members, "items"):
@@ -109,27 +117,28 @@ class Observer:
                 raise TypeError(f"{REGISTRIES[registry]}() must give a dict by name, not a {given}")
             listed = facts[registry] = []
             for name, member in members.items():
-                listed.append([_text(name), value(member)])
                 if isinstance(name, str):
                     names.add(name)
+                else:  # the framework has accepted a name that is no string
+                    name = f"<{name!r}>"
+                listed.append([name, value(member)])
         reads = facts["reads"] = {}
         for name in names:
             if (held := getattr(x, name, _ABSENT)) is not _ABSENT:
                 reads[name] = value(held)
         for fact, function in self.of_a_module:
             facts[fact] = value(function(x))
+        return facts
 
-    def _checkpoint(self, x: dict[str, Any], facts: Facts) -> None:
+    def _checkpoint(self, x: dict[str, Any]) -> Facts:
+        facts: Facts = {"type": "checkpoint"}
         facts["entries"] = [[key, self.value(entry)] for key, entry in x.items()]
         if "metadata" in self.read:
             found = self.read["metadata"](x)
             facts["metadata"] = found if found is None else {p: dict(found[p]) for p in found}
-
-
-def _text(name: object) -> str:
-    """A framework may have accepted a name that is no string."""
-    return name if isinstance(name, str) else f"<{name!r}>"
+        return facts
 
 
 def words_in(words: Any) -> Any:
-    return words.ravel().tolist() if isinstance(words, np.ndarray) else words
+    """A copy, because a report is compared with the next one."""
+    return words.ravel().tolist() if isinstance(words, np.ndarray) else copy(words)

@@ -128,11 +128,15 @@ class Runner:
         if kind is Named:
             return handles[node.handle]
         if kind is Call:
-            keywords = {name: self.evaluate(value) for name, value in node.keywords.items()}
-            return self.functions[node.function](*map(self.evaluate, node.arguments), **keywords)
+            function, arguments, keywords = node
+            if keywords:
+                keywords = {name: self.evaluate(value) for name, value in keywords.items()}
+            return self.functions[function](*map(self.evaluate, arguments), **keywords)
         if kind is Partial:
             return partial(self.functions[node.function], *node.arguments)
-        return list(map(self.evaluate, node)) if kind is list or kind is Words else node
+        if kind is list:
+            return list(map(self.evaluate, node))
+        return list(node) if kind is Words else node
 
     def begin(self) -> None:
         handles.clear()
@@ -158,12 +162,13 @@ class Runner:
             value = self.observer.value
             try:
                 report["handles"] = {handle: value(handles[handle]) for handle in self.shown}
-                report["log"] = value(log)
-                read = {"hook": lambda _: None, "words": words_in}.get(kind, value)
-                report["result"] = read(result)
+                report["log"] = list(map(value, log))
+                read = words_in if kind == "words" else value
+                report["result"] = None if kind == "hook" else read(result)
             except Exception as raised:
                 raise DriverError(f"cannot look at the result: {self._told(raised)}") from None
-        return report | {"objects": self.observer.objects}
+        report["objects"] = self.observer.objects
+        return report
 
     def run_case(self, name: str, arguments: Mapping[str, Any]) -> Report:
         """`line` is where in the case it failed, and `lacks` says why it does not apply."""
