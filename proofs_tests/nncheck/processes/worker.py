@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from typing import Any, TypeVar
 
 from nncheck.errors import CannotRun, Lost
 from nncheck.processes.heartbeat import BYTES, Heartbeat
+from nncheck.processes.stopwatch import Stopwatch
 
 T = TypeVar("T")
 STARTUP_SECONDS = 180.0  # to import a framework
@@ -81,15 +81,15 @@ class Worker:
     def _exchange(self, function: Callable[[], T], patience: float, only_steps: bool) -> T:
         try:
             self.connection.send(function)
-            last, since = self.heartbeat.read(), time.monotonic()
+            last, stopwatch = self.heartbeat.read(), Stopwatch(self.process.pid)
             while not self.connection.poll(0.2):
                 if self.process.poll() is not None:  # a fork of it holds the pipe open
                     raise EOFError
                 if self.output.stat().st_size > MOST_OUTPUT_BYTES:
                     os.truncate(self.output, 0)
                 if (now := self.heartbeat.read()) != last:
-                    last, since = now, time.monotonic()
-                elif (now[1] or not only_steps) and time.monotonic() - since > patience:
+                    last, stopwatch = now, Stopwatch(self.process.pid)
+                elif (now[1] or not only_steps) and stopwatch.read() > patience:
                     raise Lost(f"hangs: no answer in {patience:g} s")
             answer: T = self.connection.recv()
         except (EOFError, OSError):

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import psutil
 import pytest
 
 from nncheck.processes.worker import Crash, Worker
@@ -34,3 +35,17 @@ def test_time_between_steps_need_not_count(run):
     with pytest.raises(Crash) as crash:
         run("own.beat(0); time.sleep(600)", 0.3, True)
     assert crash.value.program == (7,)
+
+
+@pytest.mark.parametrize(
+    "code", ["while True: pass", "os.system('while :; do :; done')"], ids=["itself", "its child"]
+)
+def test_an_endless_loop_is_a_hang(run, code):
+    with pytest.raises(Crash, match="hangs"):
+        run(code, 0.3)
+
+
+def test_waiting_for_a_core_is_no_hang(run, monkeypatch):
+    """To the parent, a process that sleeps but is said to be runnable is one that gets no core."""
+    monkeypatch.setattr(psutil.Process, "status", lambda _: psutil.STATUS_RUNNING)
+    run("time.sleep(1)", 0.3)
