@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 import z3
 
-from nncheck.proofs.kernel import Obligation, obligation, obligations
+from nncheck.proofs.kernel import Obligation, obligations, solving
 from nncheck.proofs.kernel.bitvectors import BitVectors
 from nncheck.proofs.kernel.statements import is_right
 from nnimpl.numbers import kernel
@@ -69,6 +69,6 @@ def test_a_fault_put_into_the_kernel_itself_is_refuted(monkeypatch):
 
 
 def test_a_solver_that_gives_up_has_proved_nothing(monkeypatch):
-    monkeypatch.setattr(obligation, "_TACTICS", ("simplify", "skip"))
+    monkeypatch.setattr(solving, "_TACTICS", ("simplify", "skip"))
     assert BY_NAME["float32 -> float16"].check().status == "unknown"
     assert BY_NAME["float32 -> float16"].check_twin().status == "unknown"

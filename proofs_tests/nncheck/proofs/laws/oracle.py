@@ -8,7 +8,8 @@ from typing import Any
 import z3
 
 from nncheck.proofs.kernel.bitvectors import Term
-from nncheck.proofs.kernel.obligation import decide, obligations
+from nncheck.proofs.kernel.obligation import obligations
+from nncheck.proofs.kernel.solving import solve
 from nncheck.proofs.kernel.statements import is_right
 from nncheck.proofs.kernel.values import exactly, finite_count, value_of
 from nncheck.proofs.law import symbolic
@@ -41,32 +42,32 @@ def the_spec_casts_as_the_statement_says(twin: bool, pair: str) -> None:
     stored = z3.ZeroExt(plain.source_bits - source.width, word)
     number, saturating = unsigned(word), Test(saturate == 1)
     forget_terms()
-    asked: list[Term] = []
     result = z3.BitVec("result", plain.target_bits)
     is_open, is_nan = _is_open(plain, stored), _is_nan(plain, result)
+    modes, claims = [], []
     for mode in ROUNDINGS:
         ran = casts.Rounding("nearest-away" if twin else mode)
         cast = partial(casts.cast, source=source, target=target, rounding=ran)
-        modes = (Conversion(plain.source, plain.target, mode, flag) for flag in (True, False))
-        right = z3.If(saturating.term, *(is_right(how, stored, result) for how in modes))
+        both = (Conversion(plain.source, plain.target, mode, flag) for flag in (True, False))
+        right = z3.If(saturating.term, *(is_right(how, stored, result) for how in both))
         holds = partial(_holds, result, right, is_open, is_nan)
         leaves = explore(partial(_leaf, partial(cast, number, saturate=saturating)))
-        claim = _merged([(list(path.answers.items()), leaf) for path, leaf in leaves], holds)
-        if any(map(claim.eq, asked)):  # the mode does not matter to every pair
-            continue
-        asked.append(claim)
-        found = decide(claim, [word], saturate)
-        if found.status == "unknown":
-            raise Undecided("Z3 gave up")
-        if found.counterexample:
-            # Only the real function on the real word can refute the law.
-            given, _, flag = found.counterexample.partition(" gives ")
-            got, _ = cast(int(given, 16), saturate=flag == "0x1")
-            here = z3.And(word == int(given, 16), saturate == int(flag, 16))
-            if decide(z3.Implies(here, holds(_as_leaf(got))), [], word).status != "refuted":
-                raise Undecided(f"the stand-ins cannot follow the cast of {given}")
+        claims.append(_merged([(list(path.answers.items()), leaf) for path, leaf in leaves], holds))
+        modes.append((mode, cast, holds))
+    status, model = solve(claims)
+    if status == "proved":
+        return
+    if status == "unknown":
+        raise Undecided("Z3 gave up")
+    # Only the real function on the real word can refute the law.
+    given, flag = (model.eval(term, True).as_long() for term in (word, saturate))
+    here = z3.And(word == given, saturate == flag)
+    for mode, cast, holds in modes:
+        got, _ = cast(given, saturate=bool(flag))
+        if solve([z3.Implies(here, holds(_as_leaf(got)))])[0] == "refuted":
             shown = hex(got) if isinstance(got, int) else got.value
-            raise Refuted(f"{given} gives {shown} ({mode}{', saturating' * int(flag, 16)})")
+            raise Refuted(f"{given:#x} gives {shown} ({mode}{', saturating' * flag})")
+    raise Undecided(f"the stand-ins cannot follow the cast of {given:#x}")
 
 
 def _as_leaf(word: Any) -> Leaf:
