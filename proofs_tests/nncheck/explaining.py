@@ -24,7 +24,7 @@ from nnspec.machine.outcomes import Unspecified
 from nnspec.profiles import CHOICES, PROFILES, REFERENCE, Choice, Profile
 from nnspec.stepping import TOPICS
 
-ONLY_TESTED = "tested: by its witness and by generated programs; no law covers it"
+ONLY_TESTED = "only tested; no law covers it"
 _nnimpl = cache(lambda: DriverBackend("numpy"))
 
 

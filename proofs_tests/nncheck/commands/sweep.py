@@ -45,29 +45,25 @@ def sweep(
     from nncheck.processes import worker
     from nncheck.processes.pool import InWorkers, results_of
     from nncheck.selection import profile_named
-    from nncheck.sweeps import block_requests, reports
-    from nncheck.sweeps.blocks import Setting, sweep_blocks
-    from nncheck.sweeps.requests import offer_of, read_request
+    from nncheck.sweeps import reports
+    from nncheck.sweeps.block_runs import Setting
+    from nncheck.sweeps.blocks import sweep_blocks
+    from nncheck.sweeps.requests import block_request, cast_request, offer_of
     from nncheck.sweeps.sweep import sweep
 
     chosen = None if profile is None else profile_named(profile)
     require_replaceable(sweep=json)
-    ops = block_requests.read_block_request(source, targets, scale_rule, tensor_scale)
-    if ops and (saturate or rounding is not Rounding.NEAREST_EVEN):
+    request = block_request(source, targets, scale_rule, tensor_scale)
+    if request and (saturate or rounding is not Rounding.NEAREST_EVEN):
         raise CannotRun("the elements of a block always round to nearest-even, and saturate")
-    if not ops and (scale_rule or tensor_scale or boundaries):
+    if not request and (scale_rule or tensor_scale or boundaries):
         raise CannotRun("--scale-rule, --tensor-scale and --boundaries need a block format")
-    request = None if ops else read_request(source, targets, rounding, saturate)
+    request = request or cast_request(source, targets, rounding, saturate)
     target = options.target_for(backend, device, python, exec)
     finished: list[dict[str, object]] = []
     with options.executor_for(jobs, scheduler) as (threads, _):
         executor = InWorkers(threads, worker.STARTUP_SECONDS)
-        ask = (
-            partial(offer_of, target, request)
-            if request
-            else partial(block_requests.block_offer, target, ops)
-        )
-        [offer] = results_of([ask], executor)
+        [offer] = results_of([partial(offer_of, target, request)], executor)
         rules = chosen or offer.profile
         print(f"{printable(offer.backend)}, profile {rules.name}", flush=True)
         for conversion in offer.supported:
@@ -75,11 +71,11 @@ def sweep(
                 swept = sweep(target, conversion, rules, executor, seed, advance)
             print("\n".join(reports.lines(swept)), flush=True)
             finished.append(reports.as_json(swept))
-        for setting in (Setting(op, rules) for op in ops):
+        for setting in (Setting(op, rules) for op in request.blocks):
             with progress(str(setting), 1) as advance:
                 blocks = sweep_blocks(target, setting, executor, boundaries, advance)
-            print("\n".join(block_requests.lines(blocks)), flush=True)
-            finished.append(block_requests.as_json(blocks))
+            print("\n".join(reports.block_lines(blocks)), flush=True)
+            finished.append(reports.block_json(blocks))
     for conversion in offer.unsupported:
         print(f"UNSUPPORTED  {conversion}")
     if json:

@@ -71,14 +71,19 @@ def _term_value(term: re.Match[str]) -> Fraction:
     return -size if term["sign"] == "-" else size
 
 
+def usual_nan(format: FloatFormat) -> int:
+    """The positive quiet NaN, or the only one."""
+    quiet = format.smallest_normal // 2 if format.encoding is Encoding.IEEE else 0
+    return format.largest + 1 + quiet
+
+
 def _nearest(value: Value, format: RealFormat) -> int | None:
     """A float format takes its nearest finite word. Any other must hold the value itself."""
     if not isinstance(format, FloatFormat | IntFormat):
         return next((w for w in range(1 << format.width) if decode(w, format) == value), None)
     word, fired = cast_value(value, format)
     if isinstance(format, FloatFormat) and isinstance(value, NaN) and word is Loose.ANY_NAN:
-        quiet = format.smallest_normal // 2 if format.encoding is Encoding.IEEE else 0
-        return format.largest + 1 + quiet
+        return usual_nan(format)
     if isinstance(word, Loose) or fired is OVERFLOW_TO_LARGEST:
         return None
     found = decode(word, format)

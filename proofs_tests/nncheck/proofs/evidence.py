@@ -36,6 +36,7 @@ TRUSTED = {
     "routing": (_NAMES, _LOOPS),
     "refinement": (_NAMES, _LOOPS, "nnimpl uses an instance's `__dict__` only by name"),
     "trees": _TREES,
+    "tree_changes": _TREES,
     "tree_loads": _TREES,
     "oracle": ("the Z3 statement of a right cast",),
     "kernel": ("the Z3 statement of a right cast",),

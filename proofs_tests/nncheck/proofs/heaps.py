@@ -27,6 +27,8 @@ from nnspec.stepping import step
 REWRITTEN = (heap, world, tree, traversal, saving, loading, binding, moving, init, copying, files)
 # Each path stands for any dotted path, of any depth.
 PATHS = {"root": "", "first": "p", "second": "q"}
+# What a cast or a load puts in place of untracked tensors.
+REPLACEMENTS = Rest(lambda: (other(), other()), lambda entry: is_untracked(entry[1]))
 Slot = tuple[str, Home, str]  # a module, a registry and a name
 
 
@@ -244,3 +246,15 @@ def held(state: State, slot: Slot) -> Any:
 def key_of(slot: Slot) -> str:
     owner, _, name = slot
     return f"{PATHS[owner]}.{name}".removeprefix(".")
+
+
+def check_spared(heap: Heap, after: Any, *tensors: str) -> None:
+    """The caller's tensors, their words and the checkpoints are as they were."""
+    for ref in tensors:
+        tensor = heap.tensors[ref]
+        check(after.tensors[ref] is tensor, "a caller's tensor is unchanged")
+        if tensor.storage is not None and not is_untracked(tensor.storage):
+            words = heap.storages[tensor.storage]
+            check(after.storages[tensor.storage] is words, "a caller's words are unchanged")
+    for ref, checkpoint in heap.checkpoints.known:
+        check(after.checkpoints[ref] is checkpoint, "a checkpoint is unchanged")

@@ -1,5 +1,6 @@
 """Running the laws and the kernel's obligations, and labelling what each run showed."""
 
+import gc
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -18,6 +19,16 @@ from nncheck.proofs.methods import Attempt, Status, attempt
 KERNEL = "kernel"
 BLOCK = "block"
 PATIENCE_SECONDS = 900.0  # for one law
+CAST_STATEMENT = (
+    "nnimpl's cast kernel gives the right result for every input word of each pair of named "
+    "real formats up to 64 bits, in every mode, saturating or not."
+)
+BLOCK_STATEMENT = (
+    "For the MX formats, and NVFP4 without a tensor scale, nnimpl's block kernel gives the "
+    "right scale for every float32 maximum under each rule, the right element for every float32 "
+    "word but NaN under every scale that is not negative, and the right value for every element "
+    "and scale that it decodes."
+)
 
 
 @dataclass(frozen=True)
@@ -85,13 +96,16 @@ def prove(
     laws = [_whole(list(islice(results, law.parts))) for law in selection.laws]
     pairs, steps = list(islice(results, len(selection.pairs))), list(results)
     rows = list(map(evidence_of, selection.laws, laws))
-    rows += [_kernel_evidence(pairs)] if pairs else []
-    rows += [_block_evidence(steps)] if steps else []
+    if pairs:
+        rows.append(_kernel_evidence("cast", CAST_STATEMENT, pairs, len(obligations())))
+    if steps:
+        rows.append(_kernel_evidence("block", BLOCK_STATEMENT, steps, len(block_obligations())))
     return rows, [*laws, *pairs, *steps]
 
 
 def prove_law(name: str, part: int = 0) -> Proof:
     law = every_law()[name]
+    gc.freeze()  # paths leave much garbage, and each collection would walk all that is imported
     cases = list(islice(law.cases(), part, None, law.parts))
     return Proof(name, attempt(law, False, cases), attempt(law, True, cases))
 
@@ -123,30 +137,13 @@ def evidence_of(law: Law, proof: Proof) -> Evidence:
     )
 
 
-def _kernel_evidence(proofs: list[Proof]) -> Evidence:
-    whole = len(proofs) == len(obligations())
+def _kernel_evidence(kernel: str, statement: str, proofs: list[Proof], of: int) -> Evidence:
     return Evidence(
-        "the-cast-kernel-is-right",
-        "nnimpl's cast kernel gives the right result for every input word of each pair of named "
-        "real formats up to 64 bits, in every mode, saturating or not.",
+        f"the-{kernel}-kernel-is-right",
+        statement,
         Label.FAILED if any(proof.failure for proof in proofs) else Label.PROVED,
-        "" if whole else f"only {', '.join(proof.name for proof in proofs)}",
+        "" if len(proofs) == of else f"only {', '.join(proof.name for proof in proofs)}",
         KERNEL,
         len(proofs),
         {},  # it is about nnimpl, so no break of the spec refutes it
-    )
-
-
-def _block_evidence(proofs: list[Proof]) -> Evidence:
-    whole = len(proofs) == len(block_obligations())
-    return Evidence(
-        "the-block-kernel-is-right",
-        "For the MX formats, and NVFP4 without a tensor scale, nnimpl's block kernel gives the "
-        "right scale for every float32 maximum under each rule, and the right element "
-        "and decoded value for every word under every scale.",
-        Label.FAILED if any(proof.failure for proof in proofs) else Label.PROVED,
-        "" if whole else f"only {', '.join(proof.name for proof in proofs)}",
-        KERNEL,
-        len(proofs),
-        {},
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from nncheck.drivers.support import packed, unpacked
 from nncheck.snippets.recording import recorder, stop
-from nncheck.snippets.words import some_word
+from nncheck.snippets.words import array_words, some_word
 from nnspec import quantizing
 from nnspec.machine import operations as ops
 from nnspec.numbers import blocks, scales
@@ -26,11 +26,6 @@ class Quantized:
     block: Any = None
 
 
-def _words(array: Any) -> tuple[int, ...]:
-    flat = np.ravel(array)
-    return tuple(flat.view(f"u{flat.itemsize}").tolist())
-
-
 def _name(format: str) -> str:
     name = SHORT_NAMES.get(format, format)
     return name if name in BLOCK_FORMATS else stop("no such block format")
@@ -38,7 +33,7 @@ def _name(format: str) -> str:
 
 def _options(tensor_scale: Any, block: Any) -> dict[str, Any]:
     if not isinstance(tensor_scale, str | None):
-        (tensor_scale,) = _words(np.float32(tensor_scale))
+        (tensor_scale,) = array_words(np.float32(tensor_scale))
     elif tensor_scale not in (None, "auto"):
         stop("this tensor scale")
     if not isinstance(block, str | None):
@@ -76,7 +71,7 @@ def quantize(
     r, array = recorder(), np.asarray(array)
     if scale_rule is not None and scale_rule not in list(scales.ScaleRule):
         stop("this scale rule")
-    given = _name(format), array.shape, _words(array), array.dtype.name, scale_rule
+    given = _name(format), array.shape, array_words(array), array.dtype.name, scale_rule
     op = ops.Quantize(*given, **_options(tensor_scale, block))
     if any(isinstance(word, Loose) for part in r.perform(op) for word in part):
         r.tell("note", "several results are right here; the file gets one of them")
@@ -96,7 +91,11 @@ def dequantize(q: Quantized) -> Any:
     name, shape = _name(q.format), tuple(q.shape)
     elements = unpacked(q.data, BLOCK_FORMATS[name].element.width)[..., : shape[-1]]
     op = ops.Dequantize(
-        name, shape, _words(q.scales), _words(elements), **_options(q.tensor_scale, q.block)
+        name,
+        shape,
+        array_words(q.scales),
+        array_words(elements),
+        **_options(q.tensor_scale, q.block),
     )
     words = [some_word(word, FLOAT32) for word in recorder().perform(op)]
     return np.array(words, "u4").view("f4").reshape(shape)

@@ -10,7 +10,7 @@ from typing import Any
 
 from nncheck.snippets import callbacks, methods
 from nncheck.snippets.methods import operation
-from nncheck.snippets.modules import CLASS_OF, Module, _kind_of
+from nncheck.snippets.modules import CLASS_OF, Module, spec_kind
 from nncheck.snippets.recording import recorder, stop
 from nnspec.machine import operations as ops
 
@@ -20,7 +20,7 @@ class Container(Module):
         """The handle of a container of this kind, made by one operation for each member."""
         r, rows = recorder(), [tuple(row) for row in members]
         start = len(r.ops)
-        r.do(ops.NewModule(into := r.fresh("m"), _kind_of(type(self))))
+        r.do(ops.NewModule(into := r.fresh("m"), spec_kind(type(self))))
         for row in rows:
             r.perform(operation(filling, methods.Handle(into), *row, **constants))
         r.scaffolding |= set(range(start, len(r.ops)))

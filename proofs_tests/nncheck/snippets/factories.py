@@ -10,7 +10,8 @@ import numpy as np
 
 from nncheck.backends.operations import unsigned
 from nncheck.snippets.recording import recorder, stop
-from nncheck.snippets.tensors import Tensor, device_name, literal
+from nncheck.snippets.targets import device_name
+from nncheck.snippets.tensors import Tensor, literal
 from nncheck.snippets.words import DTYPES, dtype_name, numbers_in, words_for
 from nnspec.machine import heap
 from nnspec.tensors import MOST_ELEMENTS

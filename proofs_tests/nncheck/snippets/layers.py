@@ -5,26 +5,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from nncheck.snippets import factories
-from nncheck.snippets.modules import Module, _kind_of
+from nncheck.snippets.modules import Module, spec_kind
 from nncheck.snippets.recording import Unknown, recorder, stop
-from nncheck.snippets.tensors import Parameter, Tensor, device_name
+from nncheck.snippets.targets import device_name
+from nncheck.snippets.tensors import Parameter, Tensor
 from nnspec.fixtures import MOMENTUM
 from nnspec.machine import operations as ops
 from nnspec.numbers.words import Loose
 from nnspec.tensors import META
 
-WITHOUT_SLOTS = [
-    "Dropout",
-    "Flatten",
-    "GELU",
-    "Identity",
-    "LeakyReLU",
-    "ReLU",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Tanh",
-]
+WITHOUT_SLOTS = (
+    *("Dropout", "Flatten", "Identity", "Softmax"),
+    *("GELU", "LeakyReLU", "ReLU", "SiLU", "Sigmoid", "Tanh"),
+)
 
 
 class Layer(Module):
@@ -59,7 +52,7 @@ class Linear(Layer):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        _kind_of(type(self))  # which stops at an override
+        spec_kind(type(self))  # which stops at an override
         if self._ref or not all(
             type(n) is int and 0 < n <= 64 for n in (self._given(in_features), out_features)
         ):
@@ -118,7 +111,7 @@ class BatchNorm1d(Layer):
         track_running_stats: bool = True,
         device: Any = None,
     ) -> None:
-        _kind_of(type(self))
+        spec_kind(type(self))
         if num_features != 1:
             stop("a BatchNorm of more than one feature")
         flags = bool(affine), bool(track_running_stats)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from nncheck.programs.format import HANDLE_FIELDS, NAMES, field_types
 from nncheck.snippets.recording import Traced, recorder, stop
-from nncheck.snippets.tensors import device_name
+from nncheck.snippets.targets import device_name
 from nncheck.snippets.words import dtype_name
 from nnspec.machine import operations as ops
 from nnspec.machine.world import RULES

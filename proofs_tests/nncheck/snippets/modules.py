@@ -11,7 +11,8 @@ from nncheck.snippets.callbacks import IncompatibleKeys
 from nncheck.snippets.methods import Handle, operation
 from nncheck.snippets.recording import Traced, members, recorder, routes, stop
 from nncheck.snippets.scalars import init_spec
-from nncheck.snippets.tensors import Parameter, Tensor, legacy_type, target_of
+from nncheck.snippets.targets import legacy_type, target_of
+from nncheck.snippets.tensors import Parameter, Tensor
 from nncheck.snippets.words import Dtype
 from nnspec.fixtures import DEFINED, HOOKS
 from nnspec.machine import heap
@@ -36,7 +37,7 @@ class Module(Traced):
     def __init__(self) -> None:
         r = recorder()
         if self._ref is None:
-            self._made(ops.NewModule(r.fresh("m"), _kind_of(type(self))))
+            self._made(ops.NewModule(r.fresh("m"), spec_kind(type(self))))
         else:
             r.perform(ops.RerunInit(r.handle(self)))
 
@@ -315,7 +316,7 @@ def _is_our_override(value: object, module: Module) -> bool:
     return is_bound and is_plain and fixtures.normal_form(value) == fixtures.form_of("load_renamed")
 
 
-def _kind_of(cls: type) -> Any:
+def spec_kind(cls: type) -> Any:
     """The spec's class that behaves as this one does."""
     inherited = next(base for base in cls.__mro__ if base.__module__.startswith("nncheck."))
     names = {*dir(inherited), *UNCOVERED, "_apply", "_replicate_for_data_parallel"}

@@ -11,7 +11,8 @@ from nncheck.snippets import blocks, checkpoints, containers, factories, layers,
 from nncheck.snippets.fixtures import PACKAGES
 from nncheck.snippets.modules import Module
 from nncheck.snippets.recording import Unknown, recorder, stop
-from nncheck.snippets.tensors import Device, Parameter, Tensor
+from nncheck.snippets.targets import Device
+from nncheck.snippets.tensors import Parameter, Tensor
 from nncheck.snippets.words import DTYPES, Dtype
 from nnspec.module.moving import FLOAT_SHORTHANDS, LEGACY_TYPES
 

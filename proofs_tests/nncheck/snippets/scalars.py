@@ -10,7 +10,7 @@ import numpy as np
 from nncheck.backends.operations import unsigned
 from nncheck.snippets.methods import Handle, operation
 from nncheck.snippets.recording import recorder, stop
-from nncheck.snippets.words import Dtype, float_word, some_word
+from nncheck.snippets.words import Dtype, array_words, float_word, some_word
 from nnspec.machine import operations as ops
 from nnspec.numbers import encodings
 from nnspec.numbers.formats import coordinate_format, format_name, parse_format
@@ -64,14 +64,9 @@ def float_format(exponent_bits: int, fraction_bits: int, bias: int, encoding: st
     return f"e{exponent_bits}m{fraction_bits}b{bias}-{encoding}"
 
 
-def _words(array: Any) -> tuple[int, ...]:
-    array = np.ascontiguousarray(array)
-    return tuple(array.view(f"u{array.itemsize}").ravel().tolist())
-
-
 def cast(array: Any, target: object, source: object = None, **options: Any) -> Any:
     names = _format(source or array.dtype.name), _format(target)
-    op = operation(ops.Cast, *map(Handle, names), _words(array), **options)
+    op = operation(ops.Cast, *map(Handle, names), array_words(array), **options)
     format = coordinate_format(parse_format(names[1]))
     words = np.array([some_word(w, format) for w in recorder().perform(op)], unsigned(names[1]))
     is_numpys = source is None and names[1] in np.sctypeDict
@@ -94,7 +89,7 @@ class Encoding:
         return recorder().perform(ops.Tag(self.scalar))
 
     def encode(self, scalars: Any) -> list[Any]:
-        found = (recorder().perform(ops.Encode(self.scalar, _words(one))) for one in scalars)
+        found = (recorder().perform(ops.Encode(self.scalar, array_words(one))) for one in scalars)
         return [list(one) if isinstance(one, tuple) else one for one in found]
 
     def decode(self, values: list[Any]) -> Any:

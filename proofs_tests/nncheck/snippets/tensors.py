@@ -5,7 +5,6 @@ A tensor that the file makes from numbers is recorded only when it is first used
 a reshaped view, can be read but not used.
 """
 
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from nncheck.backends.operations import unsigned
 from nncheck.snippets.describing import tensor_text
+from nncheck.snippets.graphs import Graph
 from nncheck.snippets.recording import (
     ARITHMETIC,
     COMPARISONS,
@@ -22,60 +22,13 @@ from nncheck.snippets.recording import (
     refusing,
     stop,
 )
+from nncheck.snippets.targets import Device, legacy_type, target_of
 from nncheck.snippets.words import DTYPES, Dtype, bits_in, dtype_name, numbers_in, words_for
-from nnspec.conversion import PYTHON_NAMES
 from nnspec.machine import heap
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Ref, Words, words_of
-from nnspec.module.moving import FLOAT_SHORTHANDS, LEGACY_TYPES, NO_SUCH_DEVICE
+from nnspec.module.moving import FLOAT_SHORTHANDS, NO_SUCH_DEVICE
 from nnspec.tensors import META, fits, word_count
-
-DEVICES = ("cpu", "metal", "simulated", META, NO_SUCH_DEVICE)
-_PYTHON_TYPES = {name: dtype for dtype, name in PYTHON_NAMES.items()}
-
-
-class Device(str):
-    @property
-    def type(self) -> str:
-        return str(self)
-
-    def __enter__(self) -> None:
-        if self != META or recorder().building:
-            stop("a default device other than `meta`")
-        recorder().building = META
-
-    def __exit__(self, *error: object) -> None:
-        recorder().building = ""
-
-
-def device_name(device: object) -> str:
-    return str(device) if device in DEVICES else stop(f"the device {device!r:.40}")
-
-
-def legacy_type(name: object) -> tuple[str, str] | None:
-    """The dtype and the spelling of a name such as `torch.HalfTensor`."""
-    dtypes = {legacy: dtype for dtype, legacy in LEGACY_TYPES.items()}
-    match name.split(".") if isinstance(name, str) else None:
-        case [_, *place, last] if last in dtypes and place in ([], ["metal"]):
-            return dtypes[last], "-".join(["legacy", *place])
-    return None
-
-
-def target_of(arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of a `to`, as the fields of its operation."""
-    found = {name: value for name, value in options.items() if value is not None}
-    keywords = not arguments and bool(found.keys() & {"dtype", "device"})
-    for given in arguments:
-        is_dtype = isinstance(given, Dtype | type)
-        name = "dtype" if is_dtype else "device" if isinstance(given, str) else "like"
-        if name in found or (name == "device" and "dtype" in found and "dtype" not in options):
-            stop("these arguments of `to`")
-        found[name] = given
-    if isinstance(kind := found.get("dtype"), type) and kind.__name__ in _PYTHON_TYPES:
-        found |= {"dtype": DTYPES[_PYTHON_TYPES[kind.__name__]], "spelling": "python"}
-    if "device" in found:
-        found["device"] = device_name(found["device"])
-    return found | {"keywords": keywords}
 
 
 class Tensor(Traced):
@@ -354,33 +307,6 @@ class Tensor(Traced):
 
 refusing(Tensor, f"{ARITHMETIC} {COMPARISONS} bool", lambda _: "arithmetic")
 refusing(Tensor, "getitem setitem iter len", lambda _: "indexing a tensor; write `tolist()`")
-
-
-class Graph:
-    """On the way to `backward`: a tensor, perhaps cast and cloned, and then summed."""
-
-    def __init__(self, tensor: Tensor, dtype: str | None = None, clone: bool = False) -> None:
-        self._tensor, self._op, self._is_sum = tensor, ops.Backward("", dtype, clone), False
-
-    def clone(self) -> "Graph":
-        return Graph(self._tensor, self._op.dtype, clone=True)
-
-    def sum(self) -> "Graph":
-        summed = Graph(self._tensor, self._op.dtype, self._op.clone)
-        summed._is_sum = True
-        return summed
-
-    def backward(self) -> None:
-        r = recorder()
-        if not (self._is_sum and r.tracks_gradients):
-            stop("a backward pass from anything but a sum")
-        r.perform(replace(self._op, tensor=r.handle(self._tensor)))
-
-    def __getattr__(self, name: str) -> Any:
-        stop("arithmetic" if self._is_sum else "a result within a graph; `detach()` first")
-
-
-refusing(Graph, f"{ARITHMETIC} {COMPARISONS} bool float repr", lambda _: "arithmetic")
 
 
 class Parameter(Tensor):

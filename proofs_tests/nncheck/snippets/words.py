@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+import numpy as np
+
 from nncheck.backends.operations import unsigned
+from nncheck.numbers.literals import usual_nan
 from nncheck.snippets.recording import Unknown, recorder, stop
 from nnspec.machine.heap import Drawn, Words
 from nnspec.numbers.casts import cast, cast_value
-from nnspec.numbers.formats import FLOAT64, NAMED, E8M0Format, Encoding, FloatFormat, RealFormat
+from nnspec.numbers.formats import FLOAT64, NAMED, E8M0Format, FloatFormat, RealFormat
 from nnspec.numbers.formats import coordinate_format as part_of
 from nnspec.numbers.words import Finite, Infinity, Loose, NaN, Word, decode
 from nnspec.tensors import TENSOR_DTYPES, is_complex, is_inexact
@@ -48,13 +51,16 @@ def float_word(number: float) -> int:
     return int.from_bytes(struct.pack("<d", number), "little")
 
 
+def array_words(array: Any) -> tuple[int, ...]:
+    flat = np.ravel(array)
+    flat = flat.astype(flat.dtype.newbyteorder("="))
+    return tuple(flat.view(f"u{flat.itemsize}").tolist())
+
+
 def some_word(word: Word, format: RealFormat) -> int:
     """For any NaN, the usual one."""
     if word is Loose.ANY_NAN and isinstance(format, FloatFormat):
-        if format.encoding is Encoding.FINITE_UNSIGNED_ZERO:
-            return format.sign_bit
-        quiet = format.smallest_normal // 2 * (format.encoding is Encoding.IEEE)
-        return format.largest + 1 + quiet
+        return usual_nan(format)
     if word is Loose.ANY_NAN and isinstance(format, E8M0Format):
         return format.nan
     return word if isinstance(word, int) else stop("a value that the spec leaves open")

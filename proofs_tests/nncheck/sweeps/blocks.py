@@ -1,14 +1,13 @@
 """Sweeping a backend's `quantize`: every block maximum, and every element under some scales.
 
-Scales and elements never fall as a magnitude rises, so bisection finds the runs of words that share
-one. The spec's relation then judges each wrong word that is kept as an example.
+The runs in `block_runs.py` say which results are wrong. The spec itself then judges each wrong
+result that is kept as an example.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -20,108 +19,26 @@ from nncheck.backends.block_calls import carrier, quantizing_call, widened
 from nncheck.backends.driver import DriverBackend
 from nncheck.errors import CannotRun
 from nncheck.judging.blocks import Wrong, stored_of, wrongly_stored
-from nncheck.processes import heartbeat
-from nncheck.processes.pool import results_of
 from nncheck.runner.calls import Named, call
-from nncheck.sweeps.runs import Words, spans, word_type
-from nncheck.sweeps.sweep import MOST_BITS_EXHAUSTED, MOST_EXAMPLES, cut, started
+from nncheck.sweeps.block_runs import Setting, anchors, element_runs, scale_runs
+from nncheck.sweeps.jobs import (
+    EXAMPLES_PER_CALL,
+    MOST_BITS_EXHAUSTED,
+    MOST_EXAMPLES,
+    WORDS_PER_CALL,
+    Tally,
+    calling,
+    cut,
+    run_all,
+)
+from nncheck.sweeps.runs import Words, word_type
 from nnspec import quantizing
 from nnspec.machine.operations import Quantize
-from nnspec.numbers import blocks, scales
-from nnspec.numbers.block_formats import BlockFormat
-from nnspec.numbers.e8m0 import E8M0
-from nnspec.numbers.formats import NAMED, FloatFormat
 from nnspec.numbers.words import Finite, decode, is_nan
-from nnspec.profiles import Profile
 from nnspec.quantizing import Stored
 
-VALUES_PER_CALL = 1 << 20
 WORDS_PER_JOB = 1 << 24
-EXAMPLES_PER_CALL = 16
-# A float scale that is subnormal, a power of two, three with no reciprocal, and the largest.
-FLOAT_SCALES = (0x03, 0x38, 0x3B, 0x4D, 0x2F, 0x7E)
 Part = Literal["maxima", "elements"]
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What is swept. The operation has no words."""
-
-    op: Quantize
-    profile: Profile
-
-    @property
-    def source(self) -> FloatFormat:
-        source = NAMED[self.op.source]
-        assert isinstance(source, FloatFormat)
-        return source
-
-    @property
-    def format(self) -> BlockFormat:
-        return quantizing.format_of(self.profile, self.op)
-
-    @property
-    def size(self) -> int:
-        assert isinstance(self.format.extent, tuple)
-        return self.format.extent[0]
-
-    @property
-    def tensor_scale(self) -> int | None:
-        assert self.op.tensor_scale != "auto"
-        return self.op.tensor_scale
-
-    def __str__(self) -> str:
-        rule = quantizing.rule_of(self.profile, self.op)
-        return f"{self.op.source} -> {self.op.format} (scale rule {rule})"
-
-
-class Runs(NamedTuple):
-    """A step function of magnitudes: where each step starts, and its word."""
-
-    starts: Words
-    words: Words
-
-    def at(self, magnitudes: Words) -> Words:
-        """The magnitudes must be in order."""
-        ends = np.searchsorted(magnitudes, self.starts[1:])
-        return np.repeat(self.words, np.diff(ends, prepend=0, append=len(magnitudes)))
-
-
-def _runs(word_at: Callable[[int], object], source: FloatFormat, first: int = 0) -> Runs:
-    found = list(spans(word_at, range(first, source.largest + 1)))
-    starts = np.array([run[0] for run in found], word_type(source))
-    return Runs(starts, np.array([word_at(run[0]) for run in found], np.uint8))
-
-
-@cache
-def scale_runs(setting: Setting) -> Runs:
-    """Of the finite maxima but zero."""
-    source, format = setting.source, setting.format
-    rule = quantizing.rule_of(setting.profile, setting.op)
-    factor = quantizing.factor_of(setting.tensor_scale)
-    return _runs(
-        lambda w: scales.choose_scale([decode(w, source)], format, rule, factor)[0], source, 1
-    )
-
-
-@cache
-def element_runs(setting: Setting, scale: int, sign: int) -> Runs:
-    source, format = setting.source, setting.format
-    factor = quantizing.factor_of(setting.tensor_scale)
-    return _runs(
-        lambda w: blocks.round_element(decode(sign + w, source), scale, format, factor)[0], source
-    )
-
-
-def anchors(setting: Setting) -> dict[int, int]:
-    """Each scale under which elements are swept, with the greatest maximum that gives it."""
-    runs = scale_runs(setting)
-    ends = [*runs.starts[1:].tolist(), setting.source.largest + 1]
-    greatest = {word: end - 1 for word, end in zip(runs.words.tolist(), ends, strict=True)}
-    reached = sorted(greatest)
-    middle = (E8M0.bias,) if setting.format.scale == E8M0 else FLOAT_SCALES
-    wanted = {*reached[:2], *middle, reached[-1]}
-    return {scale: maximum for scale, maximum in greatest.items() if scale in wanted}
 
 
 @dataclass(frozen=True)
@@ -136,12 +53,6 @@ class Example(NamedTuple):
     size: int  # the magnitude that was tried
     words: tuple[int, ...]  # its whole block
     stored: Stored
-
-
-class Tally(NamedTuple):
-    tried: int
-    wrong: int
-    examples: list[Example]
 
 
 class Outcome(NamedTuple):
@@ -198,41 +109,36 @@ def sweep_blocks(
 ) -> BlockSweep:
     is_exhaustive = setting.source.width <= MOST_BITS_EXHAUSTED and not boundaries
     jobs = list(plan(backend, setting, is_exhaustive))
-    calls = [partial(run_job, job) for job in jobs]
-    tallies = list(
-        zip(jobs, results_of(calls, executor, lambda: advance(1 / len(jobs))), strict=True)
-    )
+    tallies = list(zip(jobs, run_all(run_job, jobs, executor, advance), strict=True))
+    maxima = Tally.total(tally for job, tally in tallies if job.anchor is None)
+    elements = Tally.total(tally for job, tally in tallies if job.anchor is not None)
     parts: dict[Part, Outcome] = {
-        "maxima": _outcome(setting, "scales", [t for job, t in tallies if job.anchor is None]),
-        "elements": _outcome(
-            setting, "elements", [t for job, t in tallies if job.anchor is not None]
-        ),
+        "maxima": _outcome(setting, "scales", maxima),
+        "elements": _outcome(setting, "elements", elements),
     }
     return BlockSweep(setting, is_exhaustive, tuple(anchors(setting)), parts)
 
 
-def _outcome(setting: Setting, part: str, tallies: list[Tally]) -> Outcome:
-    examples = sorted(example for tally in tallies for example in tally.examples)
-    found = []
-    for example in examples[:: len(examples) // (MOST_EXAMPLES // 10) + 1]:
-        op = replace(setting.op, shape=(1, setting.size), words=example.words)
-        wrongs = list(wrongly_stored(setting.profile, op, example.stored))
-        assert wrongs, f"the runs of {setting} differ from the spec at {example.size:#x}"
+def _outcome(setting: Setting, fact: str, tally: Tally) -> Outcome:
+    spread = sorted(tally.examples)[:: len(tally.examples) // (MOST_EXAMPLES // 10) + 1]
+    found = [_judged(setting, fact, example) for example in spread]
+    patterns = dict(Counter(pattern for _, (_, pattern, _) in found).most_common())
+    return Outcome(tally.tried, tally.wrong, found[0] if found else None, patterns)
 
-        def is_it(
-            one: Wrong, words: tuple[int, ...] = example.words, size: int = example.size
-        ) -> bool:
-            return one[2].fact == part and words[one[2].index] % setting.source.sign_bit == size
 
-        found.append((op, next(filter(is_it, wrongs), wrongs[0])))
-    patterns = dict(Counter(wrong[1] for _, wrong in found).most_common())
-    tried, wrong = sum(t.tried for t in tallies), sum(t.wrong for t in tallies)
-    return Outcome(tried, wrong, found[0] if found else None, patterns)
+def _judged(setting: Setting, fact: str, example: Example) -> tuple[Quantize, Wrong]:
+    """Of all that is wrong in the example's block, what is wrong with the word that was tried."""
+    op = replace(setting.op, shape=(1, setting.size), words=example.words)
+    wrongs = list(wrongly_stored(setting.profile, op, example.stored))
+    assert wrongs, f"the runs of {setting} differ from the spec at {example.size:#x}"
+    sizes = [word % setting.source.sign_bit for word in example.words]
+    own = (one for one in wrongs if (one[2].fact, sizes[one[2].index]) == (fact, example.size))
+    return op, next(own, wrongs[0])
 
 
 def run_job(job: Job) -> Tally:
     setting, dtype = job.setting, word_type(job.setting.source)
-    count = VALUES_PER_CALL // setting.size * (1 if job.anchor is None else setting.size - 1)
+    count = WORDS_PER_CALL // setting.size * (1 if job.anchor is None else setting.size - 1)
     tallies = []
     for at in range(0, len(job.magnitudes), count):
         some = job.magnitudes[at : at + count]
@@ -245,8 +151,7 @@ def run_job(job: Job) -> Tally:
             tallies.append(_try_maxima(job, sizes))
         else:
             tallies += (_try_elements(job, sizes, sign) for sign in (0, setting.source.sign_bit))
-    examples = [example for tally in tallies for example in tally.examples]
-    return Tally(sum(t.tried for t in tallies), sum(t.wrong for t in tallies), examples)
+    return Tally.total(tallies)
 
 
 def _try_maxima(job: Job, sizes: Words) -> Tally:
@@ -308,19 +213,13 @@ def _tally(
         row = place // each
         result = Stored([int(stored[row])], elements[row].tolist(), setting.tensor_scale)
         examples.append(Example(int(sizes[place]), tuple(rows[row].tolist()), result))
-    return Tally(len(sizes), len(places), examples)
+    return Tally(len(sizes), len(places), tuple(examples))
 
 
 def _backend_results(job: Job, rows: Words) -> tuple[Words, Words]:
     """A scale for each row, and the elements."""
-    heartbeat.own.beat()
-    try:
-        results = _quantized(started(job.backend), job.setting, rows)
-    except CannotRun:
-        raise
-    except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise CannotRun(f"the backend failed on {job.setting}: {cause}") from None
+    with calling(job.backend, job.setting) as backend:
+        results = _quantized(backend, job.setting, rows)
     stored, elements = results[: len(rows)], results[len(rows) :]
     if len(elements) != rows.size or int(elements.max()) >> job.setting.format.element.width:
         raise CannotRun(

@@ -1,13 +1,17 @@
-"""Which casts a sweep's `--from` and `--to` stand for, on a given backend."""
+"""Which casts or block formats a sweep's `--from` and `--to` stand for, on a given backend."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from nncheck.backends import Target
 from nncheck.errors import CannotRun, Lost
+from nncheck.numbers.block_names import block_format_name, scale_rule_named, tensor_scale_word
 from nncheck.numbers.conversion import Conversion
-from nncheck.numbers.names import real_format
-from nncheck.sweeps.sweep import started
+from nncheck.numbers.names import dtype_name, real_format
+from nncheck.sweeps.jobs import started
+from nnspec.machine.operations import Quantize
+from nnspec.numbers.block_formats import BLOCK_FORMATS
 from nnspec.numbers.formats import (
     NAMED,
     BoolFormat,
@@ -17,6 +21,7 @@ from nnspec.numbers.formats import (
 )
 from nnspec.numbers.rounding import Rounding
 from nnspec.profiles import Profile
+from nnspec.quantizing import SOURCES
 
 MOST_BITS = 64
 _ALL = [
@@ -32,8 +37,9 @@ GROUPS: dict[str, Sequence[RealFormat]] = {
 
 @dataclass(frozen=True)
 class Request:
-    conversions: list[Conversion]
-    is_group: bool  # then a cast that the backend lacks is listed, where a named one is an error
+    conversions: Sequence[Conversion] = ()
+    is_group: bool = False  # a cast that the backend lacks is then listed, and is no error
+    blocks: Sequence[Quantize] = ()  # for each block format, an operation without words
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Offer:
     unsupported: list[Conversion]
 
 
-def read_request(source: str, targets: str, rounding: Rounding, saturate: bool) -> Request:
+def cast_request(source: str, targets: str, rounding: Rounding, saturate: bool) -> Request:
     """`targets` is `all`, `narrow`, or dtypes with commas between them."""
     first = _word_sized(source)
     same = Conversion(first, first, rounding, saturate)
@@ -52,7 +58,28 @@ def read_request(source: str, targets: str, rounding: Rounding, saturate: bool) 
     if group:
         return Request([replace(same, target=format) for format in group if format != first], True)
     named = list(dict.fromkeys(map(_word_sized, targets.split(","))))
-    return Request([replace(same, target=format) for format in named], False)
+    return Request([replace(same, target=format) for format in named])
+
+
+def block_request(
+    source: str, targets: str, scale_rule: str | None, tensor_scale: str | None
+) -> Request | None:
+    """None if `targets` names dtypes."""
+    names = list(dict.fromkeys(map(block_format_name, targets.split(","))))
+    if names == [None]:
+        return None
+    if (dtype := dtype_name(source)) not in SOURCES:
+        raise CannotRun(f"blocks are quantised from {', '.join(SOURCES)}, and not from {dtype}")
+    found = []
+    for name in names:
+        if name is None:
+            raise CannotRun("a sweep takes dtypes or block formats, and not both")
+        if not isinstance(extent := BLOCK_FORMATS[name].extent, tuple):
+            raise CannotRun(f"{name} has no fixed block to sweep; the MX formats and nvfp4 do")
+        rule: Any = scale_rule and str(scale_rule_named(scale_rule, name))
+        word = None if tensor_scale is None else tensor_scale_word(tensor_scale, name)
+        found.append(Quantize(name, extent, (), dtype, rule, word))
+    return Request(blocks=found)
 
 
 def _word_sized(name: str) -> RealFormat:
@@ -70,6 +97,9 @@ def offer_of(target: Target, request: Request) -> Offer:
         backend = started(target)
     except Lost as lost:
         raise CannotRun(f"{target.name} does not start; it {lost}") from None
+    for op in request.blocks:
+        if lacking := backend.lacks(op):
+            raise CannotRun(f"{backend.describe()} has no {' or '.join(sorted(lacking))}")
     offer = Offer(backend.describe(), backend.own_profile, [], [])
     for conversion in request.conversions:
         try:

@@ -2,7 +2,8 @@
 
 Rounding is monotonic, so two words with one result have it all the way between, and bisection finds
 each threshold. While neither format changes its spacing, the results repeat too: two target steps
-further on, the answer is two words further on. `nnspec prove` has both laws.
+further on, the answer is two words further on. Neither is proved, so each repeated stretch is
+also checked against the spec at a few words.
 """
 
 import random

@@ -1,37 +1,40 @@
 """Sweeping one cast of a backend: every input of up to 32 bits, and boundaries beyond that."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncheck.backends import Target
-from nncheck.backends.base import Backend
 from nncheck.errors import CannotRun
 from nncheck.numbers import boundaries
 from nncheck.numbers.conversion import Conversion
 from nncheck.numbers.diagnose import patterns
-from nncheck.processes import heartbeat
-from nncheck.processes.pool import results_of
+from nncheck.sweeps.jobs import (
+    EXAMPLES_PER_CALL,
+    MOST_BITS_EXHAUSTED,
+    MOST_EXAMPLES,
+    WORDS_PER_CALL,
+    Tally,
+    calling,
+    cut,
+    run_all,
+)
 from nncheck.sweeps.runs import Words, expected_runs, word_type
 from nnspec.numbers.formats import FloatFormat, IntFormat, RealFormat, format_name
 from nnspec.numbers.words import Loose, Word, is_nan, matches
 from nnspec.profiles import Profile
 
-MOST_BITS_EXHAUSTED = 32
 MOST_TARGET_BITS_FOR_ALL_BOUNDARIES = 16
 WORDS_PER_JOB = 1 << 26
-WORDS_PER_CALL = 1 << 20
 THRESHOLDS_PER_JOB = 1 << 13
 SAMPLING_JOBS = 16
-EXAMPLES_PER_CALL = 16
-MOST_EXAMPLES = 1000
 
 
 class Coverage(StrEnum):
@@ -49,24 +52,6 @@ class Job:
     asks_to_saturate: bool  # False where only the profile makes the conversion saturate
     coverage: Coverage
     share: range  # of words, of threshold numbers, or of one seed
-
-
-@dataclass(frozen=True)
-class Tally:
-    tried: int = 0
-    unspecified: int = 0
-    wrong: int = 0
-    examples: tuple[tuple[int, int], ...] = ()  # (input, result), always with the smallest input
-
-    @staticmethod
-    def total(tallies: Iterable["Tally"]) -> "Tally":
-        parts = list(tallies)
-        return Tally(
-            sum(part.tried for part in parts),
-            sum(part.unspecified for part in parts),
-            sum(part.wrong for part in parts),
-            tuple(example for part in parts for example in part.examples),
-        )
 
 
 @dataclass(frozen=True)
@@ -114,8 +99,7 @@ def sweep(
     saturates = asked.saturate or profile.saturates(format_name(asked.target))
     conversion = replace(asked, saturate=saturates)
     jobs = plan(backend, conversion, asked.saturate, seed)
-    calls = [partial(run_job, job) for job in jobs]
-    tally = Tally.total(results_of(calls, executor, lambda: advance(1 / len(jobs))))
+    tally = Tally.total(run_all(run_job, jobs, executor, advance))
     inputs = np.array([word for word, _ in tally.examples], word_type(conversion.source))
     examples = [tally.examples[i] for i in np.lexsort((inputs, _sizes(inputs, conversion.source)))]
     return Sweep(
@@ -201,11 +185,11 @@ def _tally(
 ) -> Tally:
     """Count the wrong `inputs`, and keep the smallest and a spread of the others."""
     if not len(inputs):
-        return Tally(tried, unspecified)
+        return Tally(tried, unspecified=unspecified)
     spread = random.Random(0).sample(range(len(inputs)), min(len(inputs), EXAMPLES_PER_CALL))
     kept = sorted({int(_sizes(inputs, conversion.source).argmin()), *spread})
     examples = tuple(zip(inputs[kept].tolist(), results[kept].tolist(), strict=True))
-    return Tally(tried, unspecified, len(inputs), examples)
+    return Tally(tried, len(inputs), examples, unspecified)
 
 
 def _sizes(words: Words, format: RealFormat) -> Words:
@@ -219,15 +203,8 @@ def _sizes(words: Words, format: RealFormat) -> Words:
 
 def _backend_results(job: Job, inputs: Words) -> Words:
     conversion = job.conversion
-    heartbeat.own.beat()
-    try:
-        backend = started(job.backend)
+    with calling(job.backend, conversion) as backend:
         results = backend.cast_array(inputs, *conversion.names, job.asks_to_saturate)
-    except CannotRun:
-        raise
-    except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise CannotRun(f"the backend failed on {conversion}: {cause}") from None
     wanted = word_type(conversion.target), inputs.shape
     if not isinstance(results, np.ndarray) or (results.dtype, results.shape) != wanted:
         raise CannotRun(f"the backend did not give one {wanted[0]} word per input of {conversion}")
@@ -235,15 +212,5 @@ def _backend_results(job: Job, inputs: Words) -> Words:
 
 
 @cache
-def started(backend: Target) -> Backend:
-    """Once in each process."""
-    return backend.load()
-
-
-@cache
 def _counting(count: int, dtype: np.dtype[Any]) -> Words:
     return np.arange(count).astype(dtype)
-
-
-def cut(whole: range, size: int) -> list[range]:
-    return [whole[at : at + size] for at in range(0, len(whole), size)]

@@ -17,7 +17,7 @@ from nncheck.proofs.symbolic.rewriting import recompiled
 # Slow to import, and they import nothing else of the spec, so a child keeps them if it can.
 SLOW = ("nnspec.machine.operations", "nnspec.fixtures")
 NUMBERS = ("rounding", "casts", "encodings", "oracle")  # they run only `nnspec.numbers`
-LONG = ("trees", "tree_loads", "oracle")
+LONG = ("trees", "tree_changes", "tree_loads", "oracle")
 Verdict = tuple[str, str]  # "refuted", "undecided" or "missed"; and by which law, and why
 
 

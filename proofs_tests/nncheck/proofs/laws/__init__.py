@@ -6,7 +6,7 @@ from nncheck.proofs.law import LAWS, Law
 
 TOPICS = (
     *("routing", "saving", "loading", "load_hooks", "moving", "init", "refinement"),
-    *("trees", "tree_loads", "rounding", "casts", "encodings", "oracle"),
+    *("trees", "tree_changes", "tree_loads", "rounding", "casts", "encodings", "oracle"),
 )
 
 

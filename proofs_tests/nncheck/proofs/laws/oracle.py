@@ -28,6 +28,8 @@ Branch = tuple[list[tuple[Any, bool]], Leaf]
 
 # The spec rounds into E8M0 with fractions, which the stand-ins cannot follow.
 PAIRS = [x for x in obligations() if x.source == x.target or not isinstance(x.target, ScaleFormat)]
+# Narrow pairs come first, because the false twin runs until one refutes it.
+PAIRS.sort(key=lambda pair: (pair.source.width, pair.target.width))
 
 
 @symbolic(each=[(pair.name,) for pair in PAIRS], parts=16)

@@ -4,19 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from nncheck.proofs.heaps import (
+    REPLACEMENTS,
     REWRITTEN,
     Heap,
     Slot,
     any_result,
     any_words,
     cast_of,
+    check_spared,
     held,
     is_inexact,
     other_tensor,
     words_of,
 )
 from nncheck.proofs.law import inductive, symbolic
-from nncheck.proofs.laws.trees import REPLACEMENTS, check_spared
 from nncheck.proofs.symbolic.collections import Many, Rest, Table
 from nncheck.proofs.symbolic.induction import View, begin_step, is_same
 from nncheck.proofs.symbolic.paths import Excluded, assume, check, either, flag, pick
