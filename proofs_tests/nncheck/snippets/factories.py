@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nncheck.backends.operations import unsigned
 from nncheck.snippets.recording import recorder, stop
 from nncheck.snippets.targets import device_name
 from nncheck.snippets.tensors import Tensor, literal
-from nncheck.snippets.words import DTYPES, dtype_name, numbers_in, words_for
+from nncheck.snippets.words import DTYPES, array_words, dtype_name, numbers_in, words_for
 from nnspec.machine import heap
 from nnspec.tensors import MOST_ELEMENTS
 
@@ -85,8 +84,7 @@ def arange(*bounds: Any, **options: Any) -> Tensor:
 
 def from_numpy(array: Any) -> Tensor:
     name = dtype_name(DTYPES.get(array.dtype.name, array.dtype))
-    words = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).view(unsigned(name))
-    made = literal(heap.Tensor(name, array.shape, None), tuple(words.ravel().tolist()))
+    made = literal(heap.Tensor(name, array.shape, None), array_words(array))
     made._is_raw = True
     return made
 

@@ -52,9 +52,10 @@ def float_word(number: float) -> int:
 
 
 def array_words(array: Any) -> tuple[int, ...]:
+    """In row-major order, and two for each complex element."""
     flat = np.ravel(array)
     flat = flat.astype(flat.dtype.newbyteorder("="))
-    return tuple(flat.view(f"u{flat.itemsize}").tolist())
+    return tuple(flat.view(f"u{flat.real.itemsize}").tolist())
 
 
 def some_word(word: Word, format: RealFormat) -> int:

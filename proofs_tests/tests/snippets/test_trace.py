@@ -134,6 +134,15 @@ def test_subclasses_containers_loops_and_print_are_plain_python(trace):
     assert lines[18]["printed"] == "heads.a.0.bias heads.a.0.weight\n"
 
 
+def test_a_cast_reads_big_endian_and_complex_arrays(trace):
+    ran, _, ending = trace("""
+        import nnimpl, numpy as np
+        assert nnimpl.cast(np.array([1.5], ">f4"), "float16").tolist() == [1.5]
+        assert nnimpl.cast(np.array([1.5, 2j], "complex64"), "complex128").tolist() == [1.5, 2j]
+    """)
+    assert (ran.status, ending) == (0, None), ran.out
+
+
 def test_an_object_that_leaves_the_tree_can_still_be_used(trace):
     _, lines, ending = trace("""
         m = nn.BatchNorm1d(1)
