@@ -16,7 +16,7 @@ from nnspec.numbers.formats import (
     IntFormat,
     coordinate_format,
 )
-from nnspec.numbers.words import Loose
+from nnspec.numbers.words import Loose, example_of
 
 KEEPS_BITS = clause(
     "tensor.keeps-bits",
@@ -100,7 +100,8 @@ def converted(world: World, words: Words, source: str, target: str) -> Words:
         return words
     require(target != "float8_e8m0fnu", "a module or its state is cast to E8M0")
     known = tuple(Loose.ANY if isinstance(word, Drawn) else word for word in words)
-    world.casts.append(Cast(source, target, tuple(w if isinstance(w, int) else 0 for w in known)))
+    examples = (w if isinstance(w, int) else example_of(w, NAMED[source]) for w in known)
+    world.casts.append(Cast(source, target, tuple(examples)))
     saturate = world.profile.saturates(target)
     return cast_words(known, NAMED[source], NAMED[target], saturate=saturate)[0]
 

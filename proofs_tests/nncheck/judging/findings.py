@@ -1,6 +1,7 @@
 """A finding: one divergence, shrunk and written up."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -51,6 +52,15 @@ class Signature(NamedTuple):
                 self.clause.decides & divergence.difference.aspect
             )
         return self.stops and self.clause is divergence.clause and is_narrow(self.clause)
+
+
+def is_explained(divergence: Divergence, signatures: Sequence[Signature]) -> bool:
+    """By one fault, or by two: a call that is known not to refuse goes on to another fault."""
+    present = [one for one in signatures if one.trigger <= divergence.tags]
+    if any(one.explains(divergence) for one in present):
+        return True
+    goes_on = any(one.clause is divergence.clause and one.code == "accepts" for one in present)
+    return goes_on and any(one.code == divergence.code and one.trigger for one in present)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from random import Random
 from nncheck.backends.driver import DriverBackend
 from nncheck.errors import CannotRun
 from nncheck.judging.differences import Divergence
-from nncheck.judging.findings import Finding, Signature, write_up
+from nncheck.judging.findings import Finding, Signature, is_explained, write_up
 from nncheck.judging.judge import Coverage, Judge, broken
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs import generation
@@ -104,7 +104,7 @@ class Batch(ABC):
         for traced in self.traces(judge):
             tally.programs += 1
             for new in judge.run(traced):
-                is_met = any(one.explains(new) for one in self.found)
+                is_met = is_explained(new, self.found)
                 alike[new.clause, new.code, new.where, is_met].append(new)
         for (*_, was_met), group in alike.items():
             group.sort(key=lambda one: (len(one.tags), len(one.program)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from nncheck.judging.blame import Harm
 from nncheck.judging.differences import Divergence, in_words
-from nncheck.judging.findings import Finding, Signature, Verdict
+from nncheck.judging.findings import Finding, Signature, Verdict, is_explained
 from nncheck.programs.block_forms import BlockOp
 from nncheck.programs.witnesses import witness
 from nncheck.running.jobs import WriteUp
@@ -71,12 +71,10 @@ class Ledger:
         )
 
     def _is_met(self, divergence: Divergence, is_witness: bool) -> bool:
-        same = Signature.is_shown_by if is_witness else Signature.explains
-        if is_witness and divergence.where:
-            return any(
-                s.clause is divergence.clause and same(s, divergence) for s in self.signatures
-            )
-        return any(same(signature, divergence) for signature in self.signatures)
+        if not is_witness:
+            return is_explained(divergence, self.signatures)
+        own = (one for one in self.signatures if one.clause is divergence.clause)
+        return any(one.is_shown_by(divergence) for one in own)
 
     def add(self, finding: Finding, origin: str, entry: Known | None = None) -> None:
         results, divergence = self.results, finding.divergence

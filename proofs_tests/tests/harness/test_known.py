@@ -2,10 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from nncheck.judging.differences import Divergence
+from nncheck.judging.findings import Signature, is_explained
+from nncheck.programs.checks import CHECKS
 from nncheck.running.known import read_known
 
 pytestmark = pytest.mark.slow
@@ -52,6 +56,16 @@ def test_the_same_result_without_the_known_trigger_is_new(verdict):
     assert verdict(big, "--write-known") == (1, "fail")
     assert verdict(big, "--duration 0.5s --seed 3 --known") == (0, "known")
     assert verdict(both, "--duration 0.5s --known") == (1, "fail")
+
+
+def test_two_known_faults_that_meet_in_one_call_are_no_new_one():
+    refusal, cycles = CHECKS["to.needs-floating-dtype"], CHECKS["walk.ends-on-cycles"]
+    accepts = Signature(refusal, "accepts", frozenset({"to an integer"}), False)
+    recurses = Signature(cycles, "raises-RecursionError", frozenset({"cycle"}), False)
+    both = Divergence((), refusal, (refusal,), recurses.code, "", accepts.trigger | {"cycle"})
+    assert is_explained(both, [accepts, recurses])
+    assert not is_explained(both, [accepts]) and not is_explained(both, [recurses])
+    assert not is_explained(replace(both, tags=accepts.trigger), [accepts, recurses])
 
 
 def test_a_lost_method_is_named_and_fails_against_a_known_file(verdict, capsys):

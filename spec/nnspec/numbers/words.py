@@ -131,3 +131,11 @@ def matches(expected: Word, got: int, format: Format) -> bool:
         part = coordinate_format(format)
         return 0 <= got < 1 << part.width and is_nan(got, part)
     return expected == got
+
+
+def example_of(loose: Word, format: Format) -> int:
+    """One word that matches it."""
+    part = coordinate_format(format)
+    half = 1 << part.width - 1
+    nans = (word for word in (half - 1, half, 2 * half - 1) if is_nan(word, part))
+    return next(nans) if loose is Loose.ANY_NAN else 0
