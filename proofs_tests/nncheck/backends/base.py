@@ -34,7 +34,7 @@ def checked_words(result: object, count: int, dtype: str) -> list[int]:
     """Even where any word is right, a cast must give words: `True` and `1.0` would equal 1."""
     limit = 1 << coordinate_format(parse_format(dtype)).width
     if not isinstance(result, list) or len(result) != count:
-        raise Broken("a cast must give a list with one word for each coordinate")
+        raise Broken(f"a cast must give {count} words: one for each number, or two if complex")
     if not all(type(word) is int and 0 <= word < limit for word in result):
         raise Broken(f"a cast gives something that is no word of {dtype}")
     return result
@@ -57,7 +57,7 @@ def declared_profile(name: str, choices: Mapping[str, Any]) -> Profile:
             known = ", ".join(map(repr, choice.options))
             raise CannotRun(f"the choice {choice.name} is one of {known}, not {option!r:.80}")
     own = replace(PROFILES[name], **choices)
-    return own if own == PROFILES[name] else replace(own, name="its own")
+    return own if own == PROFILES[name] else replace(own, name=f"{name} with other choices")
 
 
 def _on_meta(op: Op) -> Op:

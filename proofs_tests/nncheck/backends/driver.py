@@ -32,6 +32,7 @@ from nnspec.numbers.formats import NAMED, coordinate_format
 from nnspec.scalars import is_tensor_cast
 from nnspec.tensors import META
 
+DRIVER_AT_FAULT = "the driver is at fault"
 SETTINGS = (
     *("PROFILE", "CHOICES", "LEVEL", "DTYPES", "DEVICE", "WITHOUT", "UNJUDGED", "LEFT_OUT"),
     *("SATURATES", "BLOCKS", "IMMUTABLE", "CYCLES", "EMPTY_SLOTS", "COMPLETE"),
@@ -257,7 +258,7 @@ class DriverBackend(Backend):
         try:
             report: Report = self.runner.run(made, getattr(op, "into", None), kind, tuple(names))
         except DriverError as error:
-            raise Broken(f"the driver is at fault: {error}") from None
+            raise Broken(f"{DRIVER_AT_FAULT}: {error}") from None
         if not has_result and kind != "words":
             report["result"] = NO_RESULT
         return report

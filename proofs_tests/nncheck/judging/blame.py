@@ -88,6 +88,8 @@ def _breaks_law(clause: Clause, difference: Difference) -> bool:
         return False
     if difference.code in _LOSSES or difference.code == "accepts" or difference.check == "word":
         return True
+    if difference.fact == "members" and clause.topic == "walk":
+        return True
     return clause.source is Source.LAW and (
         difference.code in _CHANGES or difference.check == "returns"
     )

@@ -7,6 +7,9 @@ from nncheck.judging.blame import Harm
 from nncheck.judging.findings import Finding, Verdict
 from nnspec.clauses import Aspect, Level
 
+# Most programs have these tags, so two findings that share only them may have nothing in common.
+_ORDINARY = {"parameter", "buffer", "nested", "other dtype", "used before"}
+
 
 @dataclass
 class Cause:
@@ -49,7 +52,7 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
     if one.is_titled and other.is_titled:
         return one.title == other.title
     if first.difference is None or second.difference is None:
-        return first.wrong == second.wrong
+        return first.symptom == second.symptom
     if first.where or second.where:
         is_pattern = first.code != "gives-another-value" or first.clause is second.clause
         return bool(first.where and second.where) and first.code == second.code and is_pattern
@@ -62,11 +65,11 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
     if not is_alike or first.difference.aspect is not Aspect.OUTCOME:
         return False
     is_same_call = type(first.program[-1]) is type(second.program[-1])
+    is_special = bool(one.trigger - _ORDINARY)
     if first.code == "accepts":
-        return is_same_call and bool(one.trigger)
-    return bool(one.trigger) or (
-        is_same_call and first.difference.check == second.difference.check == "raises"
-    )
+        return is_same_call and is_special
+    both_refuse = first.difference.check == second.difference.check == "raises"
+    return is_special or (is_same_call and both_refuse)
 
 
 def causes_of(findings: Iterable[Finding]) -> list[Cause]:

@@ -1,5 +1,6 @@
 """One way in which a report differs from the spec, and the program that shows it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
@@ -117,6 +118,13 @@ class Divergence:
     difference: Difference | None = field(default=None, compare=False)
     sightings: Mapping[Ref, Sighting] = field(default_factory=dict, compare=False)
     ids: Mapping[object, Ref] = field(default_factory=dict, compare=False)
+
+    @property
+    def symptom(self) -> str:
+        """Its code. A backend that broke has none, and a driver's mistake is told by its line."""
+        if self.difference:
+            return self.code
+        return re.sub(r": .* (?=\(.*, line \d+\)$)", " ", self.wrong)
 
 
 def in_words(code: str) -> str:

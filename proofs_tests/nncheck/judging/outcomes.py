@@ -48,12 +48,27 @@ def other_differences(
 def _unequal(
     code: str, check: Any, options: list[Any], got: Any, is_object: IsObject
 ) -> Difference:
-    """`fact` says whether the items are the right ones in another order."""
+    """`fact` is "order" for the right items in another order, and "members" for other objects."""
     right = options[0]
     is_list = isinstance(right, tuple) and isinstance(got, list) and len(right) == len(got)
     fits = [[_is(r, g, is_object) for g in got] for r in right] if is_list else [[]]
-    is_reordered = all(map(any, fits)) and all(map(any, zip(*fits, strict=True)))
-    return Difference(Aspect.RESULT, code, check, options, got, fact="order" * is_reordered)
+    fact = "order" if _pairs_all(fits) else ""
+    if check == "result" and isinstance(right, tuple) and isinstance(got, list):
+        wanted, given = _objects_in(right), _objects_in(got)
+        same = [[_is(r, g, is_object) for g in given] for r in wanted]
+        fact = "members" if bool(wanted) != bool(given) or not _pairs_all(same) else fact
+    return Difference(Aspect.RESULT, code, check, options, got, fact=fact)
+
+
+def _pairs_all(fits: list[list[bool]]) -> bool:
+    return all(map(any, fits)) and all(map(any, zip(*fits, strict=True)))
+
+
+def _objects_in(value: object) -> list[object]:
+    if isinstance(value, Object | dict):
+        return [value]
+    items = value if isinstance(value, list | tuple) else ()
+    return [one for item in items for one in _objects_in(item)]
 
 
 def _is(expected: object, got: Any, is_object: IsObject) -> bool:

@@ -127,7 +127,7 @@ def title(divergence: Divergence) -> str:
     met = [words for words in met if words != _MEETS["storage-free"] or _MEETS["meta"] not in met]
     met = met[:-1] if len(met) > 1 and met[-1] == _MEETS["nested"] else met
     having = " and ".join([*given[:2], *met][:2])
-    setting = f" with {having}" if having else ""
+    setting = f"{' in a tree' * isinstance(op, ops.SetAttr)} with {having}" if having else ""
     return f"{_done(op, divergence)}{setting} {_went_wrong(divergence, difference)}"
 
 
@@ -152,6 +152,8 @@ def _went_wrong(divergence: Divergence, difference: Difference) -> str:
             )
         case "warns":
             return "does not warn" if expected else "warns"
+        case "result" if difference.fact == "members":
+            return "leaves out a member, or lists what is none"
         case "result" | "log" if difference.fact:
             what = "gives its items" if difference.check == "result" else "makes its calls"
             return f"{what} in another order"

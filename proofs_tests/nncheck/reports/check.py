@@ -118,8 +118,8 @@ def _print_reasons(console: Console, results: Results) -> None:
     reasons = _reasons(results)
     lacks = Counter(
         re.split(r", |; | \(", reason.removeprefix("the backend lacks "))[0]
-        for reason in reasons.values()
-        if reason.startswith("the backend lacks ")
+        for clause, reason in reasons.items()
+        if reason.startswith("the backend lacks ") and not isinstance(clause, CaseSlug)
     )
     if lacks:
         listed = [f"{what} ({count})" for what, count in lacks.most_common(MOST_LACKS)]

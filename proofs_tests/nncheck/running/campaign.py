@@ -24,7 +24,6 @@ from nncheck.running.results import FIRST_FINDING, Results
 from nncheck.running.unblocking import WitnessesAround
 from nncheck.selection import selected
 from nnspec.clauses import Level
-from nnspec.stepping import CLAUSES
 
 PARTS = 4  # batches of boundary casts, and of blocks
 ROUNDS = (4, 8, 8, 8)  # batches of generated programs, unless there is a duration
@@ -98,16 +97,15 @@ class Campaign:
     def _rounds(self) -> Iterator[list[Batch]]:
         plan, results = self.plan, self.results
         rules = [clause for clause in results.clauses if not isinstance(clause, CaseSlug)]
-        able = [c for c in CLAUSES if c.id not in results.backend.lacking]
-        asked = {clause.topic for clause in rules} & {clause.topic for clause in able}
+        asked = {clause.topic for clause in rules} & results.backend.topics
         start, numbers = time.monotonic(), itertools.count()
         if "cast" in asked:  # however short the time, every boundary is tried
             yield [jobs.Boundaries(plan.seed, n, PARTS) for n in range(PARTS)]
         if "block" in asked:
             yield [jobs.Blocks(n) for n in range(PARTS)]
-        able = [clause for clause in able if plan.duration or clause.topic != "block"]
-        others = tuple(sorted({clause.topic for clause in able}))
+        others = tuple(t for t in sorted(results.backend.topics) if plan.duration or t != "block")
         topics = tuple(topic for topic in others if topic in asked)
+        able = [c for c in rules if c.topic in topics and c.id not in results.backend.lacking]
         sizes = itertools.repeat(2 * plan.jobs) if plan.duration else iter(ROUNDS)
         done = 0.0
         for count, size in enumerate(sizes if topics else (), 1):
@@ -120,7 +118,7 @@ class Campaign:
             if (done := share) >= 1:
                 return
             # A quarter of each later round goes to the topics of the clauses with the fewest cases.
-            open_ones = [c for c in rules if c in able and not results.findings_of(c)]
+            open_ones = [c for c in able if not results.findings_of(c)]
             rarest = sorted(open_ones, key=results.coverage.cases.__getitem__)[:RAREST]
             needy = tuple(sorted({clause.topic for clause in rarest})) if count > 1 else topics
             found = self.ledger.signatures

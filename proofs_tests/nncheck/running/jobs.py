@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from random import Random
 
-from nncheck.backends.driver import DriverBackend
+from nncheck.backends.driver import DRIVER_AT_FAULT, DriverBackend
 from nncheck.errors import CannotRun
 from nncheck.judging.differences import Divergence
 from nncheck.judging.findings import Finding, Signature, is_explained, write_up
@@ -28,8 +28,10 @@ from nnspec.machine.operations import Cast, NewTensor
 from nnspec.machine.outcomes import Unspecified
 from nnspec.numbers.formats import NAMED
 from nnspec.profiles import Profile
+from nnspec.stepping import CLAUSES
 from nnspec.tensors import TENSOR_DTYPES, fits, word_count
 
+TRIALS = 10  # programs that tell whether a backend can run any of a topic
 MOST_ALIKE = 3  # divergences of one clause and code that a batch hands back
 
 
@@ -40,10 +42,9 @@ class Introduction:
     level: Level
     device: str
     unseen: Aspect
-    lacking: Mapping[
-        str, str
-    ]  # for each clause whose witness the backend cannot run, what it lacks
+    lacking: Mapping[str, str]  # for each clause whose witness it cannot run, what it lacks
     unjudged: Mapping[str, str]
+    topics: frozenset[str]  # those of which it can run some program
 
 
 class Introduce:
@@ -51,7 +52,16 @@ class Introduce:
         backend, found = judge.backend, {id: directed(judge, id) for id in CHECKS}
         lacking = {id: reason for id, (traces, reason) in found.items() if not traces}
         about = backend.describe(), judge.profile, backend.level, backend.device, backend.unseen
-        return Introduction(*about, lacking, backend.unjudged)
+        topics = {clause.topic for clause in CLAUSES if clause.id not in lacking}
+        others = {clause.topic for clause in CLAUSES} - topics
+        topics |= {topic for topic in others if _is_drawn(judge, topic)}
+        return Introduction(*about, lacking, backend.unjudged, frozenset(topics))
+
+
+def _is_drawn(judge: Judge, topic: str) -> bool:
+    """A backend that can run none of a topic's witnesses may still have some of its operations."""
+    drawn = generation.programs(judge.profile, judge.backend, "", TRIALS, [topic], [topic])
+    return any(c.topic == topic for trace in drawn for step in trace.steps for c in step.fired)
 
 
 def directed(judge: Judge, id: str) -> tuple[list[Trace], str]:
@@ -242,6 +252,10 @@ class Replay(Batch):
         return [traced]
 
 
+def _form(divergence: Divergence) -> tuple[str, object]:
+    return divergence.symptom, divergence.difference and divergence.difference.check
+
+
 @dataclass
 class WriteUp:
     divergence: Divergence
@@ -257,19 +271,14 @@ class WriteUp:
             if judge.backend.lacks_for(traced):
                 return None
             for found in judge.run(traced):
-                is_alike = found.code == first.code and len(found.program) == len(traced.program)
-                is_alike &= getattr(found.difference, "check", None) == getattr(
-                    first.difference, "check", None
-                )
+                is_alike = len(found.program) == len(traced.program)
+                is_alike &= _form(found) == _form(first)
                 if is_alike and (found.clause is first.clause or not self.keeps_clause):
                     return found
             return None
 
-        if (
-            self.shrinks
-            and first.difference is not None
-            and not isinstance(first.program[-1], Cast)
-        ):
+        can_run_again = first.difference is not None or first.wrong.startswith(DRIVER_AT_FAULT)
+        if self.shrinks and can_run_again and not isinstance(first.program[-1], Cast):
             small = shrink(
                 judge.profile,
                 first.program,

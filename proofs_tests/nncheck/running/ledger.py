@@ -36,11 +36,9 @@ class Ledger:
         key, is_witness = (divergence.clause, divergence.code), origin == "witness"
         self.results.met_in.setdefault((*key, divergence.where), set()).add(origin)
         if divergence.difference is None:
-            if all(
-                (f.clause, f.divergence.wrong) != (key[0], divergence.wrong)
-                for f in self.results.findings
-            ):
-                self.add(self.write_up(WriteUp(divergence)), origin)
+            met = ((f.clause, f.divergence.symptom) for f in self.results.findings)
+            if (divergence.clause, divergence.symptom) not in met:
+                self.add(self.write_up(WriteUp(divergence, keeps_clause=True)), origin)
             return
         if origin == "generated" and self._is_met_from_another_source(divergence):
             return

@@ -85,7 +85,7 @@ class Inliner(ast.NodeTransformer):
         uses = Counter(name.id for name in names)
         inner = {n.arg for part in function.body for n in ast.walk(part) if isinstance(n, ast.arg)}
         assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)} | inner
-        if values is None or assigned & values.keys():
+        if values is None or assigned & values.keys() or uses[function.name]:
             return None
         calling = (n for n, v in values.items() if isinstance(v, ast.AST) and _calls_anything(v))
         return (

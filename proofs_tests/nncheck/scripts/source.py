@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -47,12 +47,19 @@ class _Plain(ast.NodeTransformer):
 class Source:
     def __init__(self, files: Sequence[str], package: str | None) -> None:
         self.definitions: dict[str, ast.stmt] = {}
-        self.settings: list[ast.stmt] = []  # statements that define no name, and are always kept
+        # Statements that define no name are always kept. Those that come before an import stay
+        # there, since they may set the environment or the path for it.
+        self.settings: list[ast.stmt] = []
+        self.before_imports: list[ast.stmt] = []
         for file in files:
             tree = ast.parse(Path(file).read_bytes())
             body = tree.body[bool(ast.get_docstring(tree)) :]
             own = [node for node in body if ast.unparse(node) not in _BINDING]
+            earlier = len(self.settings)
             for node in own:
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    self.before_imports += self.settings[earlier:]
+                    del self.settings[earlier:]
                 if plain := _Plain(package, is_bound=len(own) < len(body)).visit(node):
                     self._add(plain)
         if package:
@@ -88,20 +95,26 @@ class Source:
         self, body: list[ast.stmt], edit: Callable[[ast.stmt], ast.stmt] = lambda n: n
     ) -> str:
         """The body, after the definitions that it needs. `edit` may simplify a copy of each."""
+        first = [*self._needed(self.before_imports, (), edit), *map(text_of, self.before_imports)]
         own = {n.name for n in body if isinstance(n, ast.FunctionDef)} | _stored(body)
+        texts = [t for t in self._needed([*body, *self.settings], own, edit) if t not in first]
+        imports = sorted(t for t in texts if t.startswith(("import ", "from ")))
+        rest = [*(t for t in texts if t not in imports), *map(text_of, self.settings)]
+        head = "\n".join([*first, *sorted(imports, key=lambda t: t[0] == "f")])
+        return _joined(filter(None, (head, *rest, *map(text_of, body))), bool(head))
+
+    def _needed(
+        self, nodes: list[ast.stmt], own: Collection[str], edit: Callable[[ast.stmt], ast.stmt]
+    ) -> list[str]:
         used: dict[str, ast.stmt] = {}
-        pending = [*body, *self.settings]
+        pending = list(nodes)
         while pending:
-            for name in _free_names(pending.pop()) - used.keys() - own:
+            for name in _free_names(pending.pop()).difference(used, own):
                 if node := self.definitions.get(name, _STANDARD.get(name)):
                     used[name] = edit(copy.deepcopy(node))
                     pending.append(used[name])
         ordered = (used[name] for name in {**self.definitions, **_STANDARD} if name in used)
-        texts = list(dict.fromkeys(map(text_of, ordered)))
-        imports = sorted(t for t in texts if t.startswith(("import ", "from ")))
-        rest = [*(t for t in texts if t not in imports), *map(text_of, self.settings)]
-        parts = "\n".join(sorted(imports, key=lambda t: t[0] == "f")), *rest, *map(text_of, body)
-        return _joined(filter(None, parts), len(imports))
+        return list(dict.fromkeys(map(text_of, ordered)))
 
 
 # What the assertions of a script may use.
@@ -118,11 +131,11 @@ def text_of(node: ast.AST) -> str:
     return "\n".join(filter(str.strip, ast.unparse(ast.fix_missing_locations(node)).splitlines()))
 
 
-def _joined(parts: Iterable[str], imports: int) -> str:
+def _joined(parts: Iterable[str], has_imports: bool) -> str:
     """With a blank line after the imports, and around each function and class."""
     text, is_open = "", True
     for number, part in enumerate(parts):
-        is_block = part.startswith(("def ", "class ", "@")) or (number == 0 and imports > 0)
+        is_block = part.startswith(("def ", "class ", "@")) or (number == 0 and has_imports)
         text += "\n" * (is_block and not is_open) + part + "\n" + "\n" * is_block
         is_open = is_block
     return text.rstrip() + "\n"

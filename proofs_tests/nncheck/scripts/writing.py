@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from nncheck.backends.base import Backend
@@ -67,17 +68,11 @@ def forms(judge: Judge, backend: DriverBackend, divergence: Divergence) -> Itera
     tried = [(True, is_bare), (False, is_bare), (True, False), (False, False)]
     for numbers, bare in dict.fromkeys(tried):
         lines = Lines(Spelling(backend.functions, numbers, bare), traced, divergence, raised).all()
-        if (
-            numbers
-            and (
-                single := re.sub(
-                    r"^assert to_values\((.*)\)\[0\]", r"assert (\1).item()", lines[-1]
-                )
-            )
-            != lines[-1]
-        ):
-            yield _inlined(source, [*start, *lines[:-1], single], traced, tidies=True)
-        yield _inlined(source, start + lines, traced, tidies=numbers or bare)
+        single = re.sub(r"^assert to_values\((.*)\)\[0\]", r"assert (\1).item()", lines[-1])
+        for last in dict.fromkeys((single, lines[-1])):
+            # Python 3.11 cannot write every expression that inlining may put into an f-string.
+            with suppress(ValueError):
+                yield _inlined(source, [*start, *lines[:-1], last], traced, numbers or bare)
     yield source.script(_parsed(start + lines))
 
 

@@ -9,7 +9,7 @@ from nnspec.machine.heap import Home, Ref
 from nnspec.machine.operations import Load, LoadOwn
 from nnspec.machine.outcomes import ANY_REFUSAL, Refusal
 from nnspec.machine.world import World, require, rule
-from nnspec.module.binding import accept, bind
+from nnspec.module.binding import LOSES_VALUE, accept, bind
 from nnspec.module.conflicts import conflicts
 from nnspec.module.hooks import hooks_of
 from nnspec.module.load_hooks import (
@@ -154,7 +154,8 @@ def load(world: World, op: Load) -> object:
     if keep or not raises:
         bind(world, root, progress.offers, progress.assign)
     if raises:
-        world.fire(FAILURE, progress.offers or {EXTRA_STATE, PRE_HOOK_RESHAPES} & set(world.fired))
+        writes = {EXTRA_STATE, PRE_HOOK_RESHAPES, LOSES_VALUE} & set(world.fired)
+        world.fire(FAILURE, progress.offers or writes)
         raise Refusal(tuple(sorted(set(raises))), keep)
     return tuple(sorted(progress.missing)), tuple(sorted(progress.unexpected))
 

@@ -31,11 +31,13 @@ PARAMETERS = clause(
     Source.LUCID,
     "`parameters` and `named_parameters` give each module's parameters in order, under dotted "
     "names, and skip empty slots.",
+    law=1,
 )
 BUFFERS = clause(
     "walk.buffers",
     Source.LUCID,
     "`buffers` and `named_buffers` do the same for buffers, non-persistent ones included.",
+    law=1,
 )
 PREFIX = clause(
     "walk.prefix",

@@ -6,6 +6,7 @@ from typing import Any
 
 from nncheck.programs.building import NAMES, Builder
 from nncheck.programs.generators.checkpoints import load, load_new_values, load_plain_dict, save
+from nncheck.programs.generators.tensors import convert
 from nncheck.programs.generators.trees import add_layer
 from nnspec.fixtures import HOOKS, RESHAPING
 from nnspec.machine import operations as ops
@@ -115,6 +116,8 @@ def use_lazy(b: Builder) -> None:
     lazy = b.of_kind("LazyLinear")
     if not lazy:
         add_layer(b)
+    elif b.chance(0.3):
+        convert(b, b.pick(*lazy))
     elif b.chance(0.4):
         b.do(ops.CallLinear(b.pick(*lazy), 2))
     elif b.chance(0.3):

@@ -10,8 +10,8 @@ from nnspec.module import moving
 from nnspec.module.gradients import ARITHMETIC_DTYPES
 
 
-def convert(b: Builder) -> None:
-    module, dtype = b.root(), b.dtype()
+def convert(b: Builder, module: str = "") -> None:
+    module, dtype = module or b.root(), b.dtype()
     device = b.pick(b.elsewhere, b.backend.device)
     match b.pick("to", "to", "shorthand", "shorthand", "type", "legacy", "like", "empty", "bad"):
         case "to":
