@@ -50,10 +50,8 @@ def formats_and_devices(op: Op) -> set[str]:
     """Those that an operation names."""
     if isinstance(op, BlockOp):
         return block_needs(op)
-    values = vars(op)
-    formats = [
-        values.get(field) for field in ("dtype", "source", "target") if field not in handles_in(op)
-    ]
+    values, handles = vars(op), handles_in(op)
+    formats = [values.get(field) for field in ("dtype", "source", "target") if field not in handles]
     formats += [
         FLOAT_SHORTHANDS.get(values.get("method", "")),
         getattr(values.get("scalar"), "format", None),

@@ -83,8 +83,9 @@ class Builder:
     def do(self, op: ops.Op) -> bool:
         """Whether the operation was added, and returns."""
         op = self.backend.fitted(op)
-        op = op if self.backend.can(op) else self._with_fewer_options(op)
-        for form in chain([op], alternatives(self.state, op)):
+        if not self.backend.can(op) and not self.backend.can(op := self._with_fewer_options(op)):
+            return False
+        for form in chain([op], filter(self.backend.can, alternatives(self.state, op))):
             if (step := self._step_of(form)) is None:
                 if form is op:
                     break
@@ -96,9 +97,7 @@ class Builder:
         return False
 
     def _step_of(self, op: ops.Op) -> Step | None:
-        """Unless the backend lacks the operation, or the spec does not cover it."""
-        if not self.backend.can(op):
-            return None
+        """Unless the spec does not cover it, or the backend lacks it in this state."""
         try:
             step = advance(self.profile, self.steps, op)
         except Unspecified:
@@ -119,6 +118,8 @@ class Builder:
         return plain
 
     def _is_avoided(self, op: ops.Op, step: Step) -> bool:
+        if not self.avoided:
+            return False
         near = [trigger.tags for trigger in self.avoided if trigger.clause in step.fired]
         met = tags(self.state, self.ops, op) if near else frozenset()
         return any(needed <= met for needed in near)

@@ -49,7 +49,8 @@ class Observer:
         ]
         self.is_tensor: Callable[[Any], Any] = self.read.get("is_tensor", lambda _: False)
         self.is_module: Callable[[Any], Any] = self.read.get("is_module", lambda _: False)
-        self.alive: dict[int, object] = {}  # so that no id is used twice within a program
+        # Each object and its value. Holding the object keeps its id from being used again.
+        self.alive: dict[int, tuple[object, Any]] = {}
         self.objects: dict[int, Facts] = {}
         self.values: dict[int, Any] = {}  # of the objects that this step has read
         self.attributes: Collection[str] = ()
@@ -74,8 +75,9 @@ class Observer:
             return list(map(self.value, x))
         else:
             return f"<{type(x).__name__}>"
-        self.alive[key] = x
-        found = self.values[key] = {"id": key}
+        if key not in self.alive:
+            self.alive[key] = x, {"id": key}
+        found = self.values[key] = self.alive[key][1]
         self.objects[key] = facts_of(x)
         return found
 
@@ -121,7 +123,7 @@ class Observer:
                     names.add(name)
                 else:  # the framework has accepted a name that is no string
                     name = f"<{name!r}>"
-                listed.append([name, value(member)])
+                listed.append((name, value(member)))
         reads = facts["reads"] = {}
         for name in names:
             if (held := getattr(x, name, _ABSENT)) is not _ABSENT:
@@ -132,7 +134,7 @@ class Observer:
 
     def _checkpoint(self, x: dict[str, Any]) -> Facts:
         facts: Facts = {"type": "checkpoint"}
-        facts["entries"] = [[key, self.value(entry)] for key, entry in x.items()]
+        facts["entries"] = [(key, self.value(entry)) for key, entry in x.items()]
         if "metadata" in self.read:
             found = self.read["metadata"](x)
             facts["metadata"] = found if found is None else {p: dict(found[p]) for p in found}

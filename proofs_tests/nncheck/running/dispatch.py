@@ -49,9 +49,9 @@ _introductions: WeakKeyDictionary[Worker, Introduction] = WeakKeyDictionary()
 @cache
 def _backend(target: Target) -> Backend:
     """Inside the worker. A batch holds many small objects at once, and few are in cycles."""
+    gc.set_threshold(50_000)
     backend = target.load()
     gc.freeze()
-    gc.set_threshold(50_000)
     return backend
 
 
