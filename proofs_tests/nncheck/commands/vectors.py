@@ -10,7 +10,7 @@ from nncheck.output.terminal import printable
 
 def vectors(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if it is not there.")],
-    profile: Annotated[str, typer.Option(help="reference, torch or lucid.")] = "reference",
+    profile: Annotated[str, typer.Option(help="Such as reference or torch.")] = "reference",
 ) -> None:
     """Write programs with their expected results, and cast, block and encoding tables."""
     from nncheck.selection import profile_named

@@ -46,19 +46,18 @@ def number_text(word: int, format: RealFormat) -> str:
     size = abs(value.fraction)
     if size <= sys.float_info.max and float(size) == size:
         return f"{sign}{float(size)!r}"
-    candidates = (to_digits(value.fraction, digits) for digits in itertools.count(1))
+    candidates = (about(value.fraction, digits) for digits in itertools.count(1))
     return next(
-        f"{decimal:g}"
-        for decimal in candidates
-        if cast_value(Finite.of(Fraction(decimal)), format)[0] == word
+        text
+        for text in candidates
+        if cast_value(Finite.of(Fraction(Decimal(text))), format)[0] == word
     )
 
 
-def to_digits(number: Fraction, digits: int) -> Decimal:
+def about(number: Fraction, digits: int = 6) -> str:
     """The number, rounded to so many significant digits."""
-    return Context(digits, Emin=MIN_EMIN, Emax=MAX_EMAX).divide(
-        number.numerator, number.denominator
-    )
+    context = Context(digits, Emin=MIN_EMIN, Emax=MAX_EMAX)
+    return f"{context.divide(number.numerator, number.denominator):g}"
 
 
 def bit_fields(word: int, format: RealFormat) -> str:

@@ -5,14 +5,13 @@ from fractions import Fraction
 from typing import Any
 
 from nncheck.numbers.conversion import Conversion
-from nncheck.numbers.describe import bit_fields, describe, hex_word, number_text, to_digits
+from nncheck.numbers.describe import about, bit_fields, describe, hex_word, number_text
 from nnspec.clauses import REGISTRY
 from nnspec.numbers.casts import Rounding, cast_value
 from nnspec.numbers.formats import E8M0Format, FloatFormat, IntFormat, RealFormat, format_name
 from nnspec.numbers.rounding import locate
 from nnspec.numbers.words import Finite, Loose, Word, decode
 
-SHOWN_DIGITS = 6
 LONGEST_SHOWN_FRACTION = 80
 
 
@@ -92,9 +91,9 @@ def _error(value: Finite, got: Finite, target: RealFormat) -> dict[str, str | No
     exact = f"{Decimal(error.numerator)}/{Decimal(error.denominator)}".removesuffix("/1")
     return {
         "exact": exact,
-        "about": _about(error),
-        "relative": _about(abs(error / value.fraction)) if error else "0",
-        "ulps": None if gaps is None else _about(gaps),
+        "about": about(error),
+        "relative": about(abs(error / value.fraction)) if error else "0",
+        "ulps": None if gaps is None else about(gaps),
     }
 
 
@@ -109,7 +108,3 @@ def _error_text(error: dict[str, str | None]) -> str:
     if error["exact"] != error["about"] and len(error["exact"] or "") <= LONGEST_SHOWN_FRACTION:
         parts.append(f"exactly {error['exact']}")
     return ", ".join(filter(None, parts))
-
-
-def _about(number: Fraction) -> str:
-    return f"{to_digits(number, SHOWN_DIGITS):g}"

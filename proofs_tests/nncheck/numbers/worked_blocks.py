@@ -6,13 +6,14 @@ from typing import Any
 
 from nncheck.errors import CannotRun
 from nncheck.numbers.block_names import scale_rule_named, tensor_scale_word
-from nncheck.numbers.describe import describe, hex_word, number_text, to_digits
+from nncheck.numbers.describe import about, describe, hex_word, number_text
 from nncheck.numbers.literals import read_word
 from nnspec.clauses import Clause
 from nnspec.numbers import blocks, scales
 from nnspec.numbers.block_formats import BLOCK_FORMATS, BlockFormat, pack
 from nnspec.numbers.formats import FLOAT32, RealFormat, format_name
 from nnspec.numbers.words import Finite, Loose, Value, Word, decode
+from nnspec.quantizing import factor_of
 
 SHOWN_DIGITS = 9
 COLUMNS = ("input", "quotient", "element", "decoded", "error", "clause")
@@ -37,8 +38,7 @@ def work_out(
     read = [read_word(text, source) for text in texts]
     values = [decode(word, source) for word, _ in read]
     tensor_word = None if factor_text is None else _tensor_scale(factor_text, values, name)
-    factor = Fraction(1) if tensor_word is None else _fraction(decode(tensor_word, FLOAT32))
-    assert factor is not None
+    factor = factor_of(tensor_word)
     block = blocks.quantize(values, format, scale_rule, factor)
     words = [word for word in block.elements if isinstance(word, int)]
     rows = [
@@ -100,8 +100,8 @@ def _element(
         given, stored = _fraction(value), blocks.stored_value(element, scale, format, factor)
         divisor = (_fraction(decode(scale, format.scale)) or 0) * factor * format.unit
         if given is not None and isinstance(stored, Finite):
-            quotient = _about(given / divisor) if divisor else None
-            error = _about(stored.fraction - given)
+            quotient = about(given / divisor, SHOWN_DIGITS) if divisor else None
+            error = about(stored.fraction - given, SHOWN_DIGITS)
     return {
         "quotient": quotient,
         "element": _word(element, format.element),
@@ -119,7 +119,3 @@ def _word(word: Word, format: RealFormat) -> dict[str, str | None]:
 
 def _fraction(value: Value) -> Fraction | None:
     return value.fraction if isinstance(value, Finite) else None
-
-
-def _about(number: Fraction) -> str:
-    return f"{to_digits(number, SHOWN_DIGITS):g}"

@@ -12,8 +12,9 @@ from nncheck.programs.tracing import trace
 from nncheck.running.dispatch import Setting, ask
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import Ref
+from nnspec.numbers.casts import cast_words
 from nnspec.numbers.formats import NAMED, coordinate_format
-from nnspec.numbers.words import Loose, matches
+from nnspec.numbers.words import Loose, Word, matches
 from nnspec.profiles import REFERENCE
 from nnspec.tensors import fits
 
@@ -107,16 +108,11 @@ def _assignment(judge: Judge, name: Program, value: Program) -> Cell:
     return Cell(" and ".join(seen) or "lost", seen != right)
 
 
-def _right_word(op: ops.Cast) -> int | Loose:
-    # The spec has no step for a cast whose every result is open, so a zero goes with it.
-    padded = ops.Cast(op.source, op.target, (*op.words, 0))
-    result = trace(REFERENCE, (padded,)).steps[0].outcomes[0].result
-    assert isinstance(result, tuple)
-    word: int | Loose = result[0]
-    return word
+def _right_word(op: ops.Cast) -> Word:
+    return cast_words(op.words, NAMED[op.source], NAMED[op.target])[0][0]
 
 
-def _word_text(word: int | Loose, dtype: str) -> str:
+def _word_text(word: Word, dtype: str) -> str:
     if isinstance(word, Loose):
         return word.value
     return number_text(word, coordinate_format(NAMED[dtype]))

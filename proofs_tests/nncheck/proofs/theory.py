@@ -2,24 +2,17 @@
 
 import z3
 
+from nncheck.proofs.kernel.statements import MODES
 from nnspec.numbers.formats import FloatFormat, IntFormat
 from nnspec.numbers.rounding import Rounding
 from nnspec.numbers.words import Loose, Word
-
-_MODES = {
-    Rounding.NEAREST_EVEN: z3.RNE,
-    Rounding.NEAREST_AWAY: z3.RNA,
-    Rounding.TOWARD_ZERO: z3.RTZ,
-    Rounding.UP: z3.RTP,
-    Rounding.DOWN: z3.RTN,
-}
 
 
 def theory_cast(
     word: int, source: FloatFormat | IntFormat, target: FloatFormat, rounding: Rounding
 ) -> Word:
     """Z3 has the IEEE formats with the usual bias."""
-    bits, mode = z3.BitVecVal(word, source.width), _MODES[rounding]()
+    bits, mode = z3.BitVecVal(word, source.width), MODES[rounding]()
     if isinstance(source, FloatFormat):
         result = z3.fpFPToFP(mode, z3.fpBVToFP(bits, _sort(source)), _sort(target))
     else:

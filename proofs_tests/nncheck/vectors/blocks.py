@@ -13,6 +13,7 @@ from nnspec.numbers.formats import FLOAT32, FloatFormat
 from nnspec.numbers.rounding import locate
 from nnspec.numbers.scales import rules_for
 from nnspec.numbers.words import Finite, decode
+from nnspec.quantizing import factor_of
 
 ONE, INFINITY, NAN, MINUS = 0x3F800000, 0x7F800000, 0x7FC00000, 0x80000000
 SPECIAL = (
@@ -83,11 +84,8 @@ def tables(name: str) -> Iterator[tuple[str, Program]]:
     yield "elements", _blocks(name, rows, scale_rule=rules[0])
     yield "special values", _blocks(name, SPECIAL, scale_rule=rules[0])
     if name == "nvfp4":
-        factor = decode(TENSOR_SCALE, FLOAT32)
-        assert isinstance(factor, Finite)
-        rows = [
-            row for scale in _scales(format) for row in _elements(format, scale, factor.fraction)
-        ]
+        factor = factor_of(TENSOR_SCALE)
+        rows = [row for scale in _scales(format) for row in _elements(format, scale, factor)]
         yield "tensor scale", _blocks(name, rows, scale_rule=rules[0], tensor_scale=TENSOR_SCALE)
     nan = format.scale.sign_bit - 1 if isinstance(format.scale, FloatFormat) else E8M0.nan
     count = max(1 << format.element.width, size)

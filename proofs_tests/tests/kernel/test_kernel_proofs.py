@@ -68,6 +68,17 @@ def test_a_fault_put_into_the_kernel_itself_is_refuted(monkeypatch):
     assert BY_NAME["float32 -> bfloat16"].check().status == "refuted"
 
 
+def test_a_fault_in_the_last_mode_alone_is_refuted_and_its_mode_named(monkeypatch):
+    real = kernel.encoded
+
+    def faulty(size, number, target, how):
+        return real(size, number, target, how) ^ (how.rounding == "down" and how.saturate)
+
+    monkeypatch.setattr(kernel, "encoded", faulty)
+    found = BY_NAME["float16 -> float8_e5m2"].check()
+    assert found.status == "refuted" and found.counterexample.endswith("(down, saturating)")
+
+
 def test_a_solver_that_gives_up_has_proved_nothing(monkeypatch):
     monkeypatch.setattr(solving, "_TACTICS", ("simplify", "skip"))
     assert BY_NAME["float32 -> float16"].check().status == "unknown"

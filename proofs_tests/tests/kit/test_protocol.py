@@ -10,10 +10,13 @@ from pathlib import Path
 import pytest
 
 from nncheck.backends.protocol import Process
+from nncheck.backends.protocol_capabilities import EVERYTHING
 from nncheck.errors import Lost
 from nncheck.judging.judge import Judge
+from nncheck.programs import block_forms
 from nncheck.programs.tracing import trace
 from nnspec.machine.operations import Cast, NewModule
+from nnspec.numbers.formats import NAMED
 from nnspec.profiles import REFERENCE
 
 CHILD = """
@@ -173,6 +176,13 @@ def test_a_child_may_still_declare_the_scenes_of_the_first_release(started):
 def test_a_child_may_state_its_choices(started):
     profile = started(hello={"profile": "lucid", "choices": {"e4m3fn_saturates": True}}).own_profile
     assert (profile.e4m3fn_saturates, profile.guards_buffers) == (True, True)
+
+
+def test_the_page_names_every_capability(root):
+    page = (root / "docs/protocol.md").read_text(encoding="utf-8")
+    section = page.partition("### Capabilities")[2].partition("### Operations")[0]
+    by_name = EVERYTHING - {*NAMED, *block_forms.CAPABILITIES}
+    assert by_name - set(re.findall("`([^`]+)`", section)) == set()
 
 
 @pytest.mark.external

@@ -91,16 +91,17 @@ def test_unspecified_inputs_are_counted_apart():
     assert (found.wrong, found.unspecified) == (0, 2048)
 
 
-def test_a_wide_source_is_tried_once_on_each_boundary():
+def test_a_wide_source_is_tried_once_on_each_boundary(monkeypatch):
+    monkeypatch.setattr("nncheck.sweeps.sweep.THRESHOLDS_PER_JOB", 16)  # so that jobs share words
     seen = []
 
     def recording(words):
         seen.extend(words.tolist())
-        return nnimpl.cast(words.view(np.int64), "float16").view(np.uint16)
+        return nnimpl.cast(words.view(np.int64), "float8_e5m2").view(np.uint8)
 
-    found = swept(recording, "int64", "float16")
+    found = swept(recording, "int64", "float8_e5m2")
     assert (found.coverage, found.wrong, found.tried) == (Coverage.EVERY_BOUNDARY, 0, len(seen))
-    assert sorted(seen) == all_boundary_words(NAMED["int64"], NAMED["float16"])
+    assert sorted(seen) == all_boundary_words(NAMED["int64"], NAMED["float8_e5m2"])
 
 
 def test_a_sample_of_boundaries_finds_a_detour_through_float64(monkeypatch):
@@ -148,7 +149,7 @@ def test_a_crash_or_a_hang_is_an_error(nnspec, tmp_path, monkeypatch, on_a_cast,
 def test_a_group_lists_the_casts_that_a_backend_lacks(nnspec, tmp_path):
     report = tmp_path / "sweep.json"
     status, text, _ = nnspec(
-        "sweep", "ml_dtypes", "--from", "half", "--to", "narrow", "--json", report
+        "sweep", "ml_dtypes", "--from", "half", "--to", "narrow", "--jobs", 1, "--json", report
     )
     found = json.loads(report.read_text())
     assert (status, [row["to"] for row in found["unsupported"]]) == (0, ["tf32"])

@@ -83,6 +83,12 @@ def test_the_specs_cast_meets_the_kernels_statement(pair):
     assert attempt(law, False, [(pair,)]).status is Status.HOLDS
 
 
+def test_a_solver_that_gives_up_on_the_specs_cast_has_proved_nothing(monkeypatch):
+    monkeypatch.setattr("nncheck.proofs.kernel.solving._TACTICS", ("simplify", "skip"))
+    law = LAWS["the-spec-casts-as-the-statement-says"]
+    assert attempt(law, False, [("float16 -> float8_e5m2",)]).status is Status.UNKNOWN
+
+
 def test_each_cited_break_still_applies_and_names_a_law():
     for each in catalogue():
         compile(each.source(), each.file, "exec")

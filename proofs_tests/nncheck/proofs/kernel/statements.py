@@ -20,7 +20,7 @@ from nncheck.proofs.kernel.values import (
 from nnimpl.numbers.formats import BoolFormat, FloatFormat, IntegerFormat, ScaleFormat
 from nnimpl.numbers.kernel import Conversion
 
-_MODES = {
+MODES = {
     "nearest-even": z3.RNE,
     "nearest-away": z3.RNA,
     "toward-zero": z3.RTZ,
@@ -82,7 +82,7 @@ def _is_the_power(how: Conversion, target: ScaleFormat, value: Term, result: Ter
 
 def _by_theory(how: Conversion, target: FloatFormat, word: Term, result: Term) -> Term:
     """The result is Z3's own conversion, and has the source's sign even when it is NaN."""
-    source, sort, mode = how.source, theory_sort(target), _MODES[how.rounding]()
+    source, sort, mode = how.source, theory_sort(target), MODES[how.rounding]()
     if isinstance(source, IntegerFormat | BoolFormat):
         expected = z3.fpSignedToFP(mode, integer_of(source, word), sort)
     else:
