@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,11 +14,18 @@ from nncheck.models import modes, round_trips, structure, unsaved_state
 from nncheck.models.checkpoint_fit import State, fit, read_state
 from nncheck.models.importing import import_callable
 from nncheck.models.instances import Problems, Subject, keeping_generators, raised
-from nncheck.models.parameter_order import names_in_a_new_process, parameter_names, reordered
+from nncheck.models.methods import depends_on_mode
+from nncheck.models.parameter_order import (
+    hash_seeds,
+    names_in_a_new_process,
+    parameter_names,
+    reordered,
+)
 from nncheck.models.precision import parse_dtype, survival
 from nncheck.models.report import Finding, Report
 from nncheck.models.slots import bare_twin, filled_slots, slots, walk
 from nncheck.models.storage_free import storage_free_load, storage_free_reset
+from nncheck.models.structure import copied_weights
 from nncheck.models.tensors import driver_for, values_of
 from nncheck.models.values import difference, holds_values, leaves
 from nncheck.output.terminal import progress
@@ -27,7 +34,6 @@ from nncheck.runner.loading import Driver
 Check = Callable[[Subject], Problems]
 Run = Callable[[Any], object]
 
-_STRUCTURE = ["cycles", "hidden-layers", "hidden-tensors", "shared-storage"]
 # A bare tree of modules can take these too, which tells whose fault a failure is.
 _LAWS: dict[str, Check] = {
     "round-trip": round_trips.round_trip,
@@ -85,11 +91,17 @@ def inspect_model(
             state = None if checkpoint is None else read_state(driver, os.fspath(checkpoint), key)
             report, subject = _check_structure(driver, build, run)
             if subject:
-                report = _check_laws(subject, report)
-                report = _check_order(subject, report, reference) if reference else report
-                report = _answer(subject, report, dtypes, rtol, state, str(checkpoint))
+                _check_laws(subject, report)
+                if reference:
+                    _check_order(subject, report, reference)
+                if state is not None:
+                    report.checkpoint, faults = fit(subject, str(checkpoint), state)
+                    report.checks.append("checkpoint")
+                    report.faults += faults
+                if dtypes:
+                    _check_casts(subject, report, dtypes, rtol, state)
                 # Last, since what the user's code caches meanwhile would have no values.
-                report = _check_storage_free(subject, report)
+                _check_storage_free(subject, report)
             return report
 
 
@@ -108,23 +120,37 @@ def _check_structure(
         if not hasattr(module, "training"):
             owner = f"{path or 'the model'} ({type(module).__name__})"
             raise CannotRun(f"{owner} never called super().__init__()")
-    names = type(model).__name__, "nnimpl" if driver.package is nnimpl else "PyTorch"
-    if cycles := list(structure.cycles(model)):
-        return Report(*names, ["cycles"], cycles, [], ["a cycle stops the other checks"]), None
+    report = Report(type(model).__name__, "nnimpl" if driver.package is nnimpl else "PyTorch")
+    report.add("cycles", structure.cycles(model))
+    if report.faults:
+        report.notes.append("a cycle stops the other checks")
+        return report, None
     subject = Subject(driver, build, _constants(driver, model, other), run)
-    faults = [*structure.hidden(driver, model, build), *structure.shared_storage(driver, model)]
-    notes = list(_notes(driver, model, other))
+    layers, functions = structure.hidden_layers(driver, model)
+    tensors, constants = structure.hidden_tensors(driver, model, build)
+    report.add("hidden-layers", layers)
+    report.add("hidden-tensors", tensors)
+    report.add("shared-storage", structure.shared_storage(driver, model))
+    listings = {
+        "hidden layers with no tensors and no training mode to lose": functions,
+        "hidden constants that every use moves to its device": constants,
+        "not saved, yet different in each new instance": _random_buffers(driver, model, other),
+        "a copy, not a tie, so the two drift apart in training": copied_weights(driver, model),
+        "built in eval mode, inside a model that is in training mode": _in_eval(driver, model),
+    }
+    report.notes += [f"{what}: {_some(paths)}" for what, paths in listings.items() if paths]
     if run and not holds_values(leaves(driver, _call("running the model", run, other))):
-        notes.append("no outputs were compared: the function returned no tensor or number")
+        report.notes.append("no outputs were compared: the function returned no tensor or number")
+    elif run and (failure := next(modes.eval_failure(subject), None)):
+        report.faults.append(Finding("outputs", *failure))
+        report.notes.append("a failure in eval mode stops the other checks of outputs")
     elif run:
-        failure = list(modes.eval_failure(subject))
-        faults += [Finding("outputs", *problem) for problem in failure]
-        notes += ["a failure in eval mode stops the other checks of outputs"] * bool(failure)
-        subject = replace(subject, is_observable=not failure)
+        subject = replace(subject, is_observable=True)
     filled = filled_slots(driver, other)
     if empty := [path for path in slots(driver, other) if path not in filled]:
-        notes.append(f"lazy or without storage, so their values were not checked: {_some(empty)}")
-    return Report(*names, _STRUCTURE, faults, [], notes), subject
+        note = f"lazy or without storage, so their values were not checked: {_some(empty)}"
+        report.notes.append(note)
+    return report, subject
 
 
 def _findings(subject: Subject, name: str, check: Check) -> list[Finding]:
@@ -139,26 +165,26 @@ def _findings(subject: Subject, name: str, check: Check) -> list[Finding]:
     return found
 
 
-def _behaviours(subject: Subject) -> tuple[dict[str, Check], list[str]]:
-    """The checks of what the model's own code does, and notes on those that cannot run."""
+def _behaviours(subject: Subject, report: Report) -> dict[str, Check]:
+    """The checks of what the model's own code does. Those that cannot run get a note."""
     checks: dict[str, Check] = {"modes": modes.flags}
     if not subject.is_observable:
-        return checks, []
+        return checks
     obstacle = modes.why_not_trainable(subject)
     checks["finite"] = partial(modes.finite_outputs, can_train=not obstacle)
     checks |= {"eval-repeats": modes.eval_repeats, "outputs": unsaved_state.outputs}
     if obstacle:
-        return checks, [f"training was not checked: {obstacle}"]
+        report.notes.append(f"training was not checked: {obstacle}")
+        return checks
     checks["eval-spell"] = lambda s: chain(modes.eval_spell(s), modes.frozen_statistics(s))
-    return checks | {"training-state": unsaved_state.training_state}, []
+    return checks | {"training-state": unsaved_state.training_state}
 
 
-def _check_laws(subject: Subject, report: Report) -> Report:
+def _check_laws(subject: Subject, report: Report) -> None:
     """A fault is the framework's if it shows with none of the model's own code."""
     driver = subject.driver
     control = Subject(driver, lambda: bare_twin(driver, subject.used()), subject.constants)
-    behaviours, notes = _behaviours(subject)
-    checks = _LAWS | behaviours
+    checks = _LAWS | _behaviours(subject, report)
     ours: dict[object, Finding] = {}
     theirs: dict[object, Finding] = {}
     with progress("Checking", len(checks)) as advance:
@@ -168,13 +194,9 @@ def _check_laws(subject: Subject, report: Report) -> Report:
             for finding in found:
                 (theirs if finding in excused else ours).setdefault(_cause(finding), finding)
             advance(1)
-    return replace(
-        report,
-        checks=[*report.checks, *checks],
-        faults=[*report.faults, *ours.values()],
-        framework_faults=list(theirs.values()),
-        notes=report.notes + notes,
-    )
+    report.checks += checks
+    report.faults += ours.values()
+    report.framework_faults += theirs.values()
 
 
 def _cause(finding: Finding) -> object:
@@ -186,30 +208,25 @@ def _cause(finding: Finding) -> object:
     return finding.check, finding.path or finding.problem
 
 
-def _check_order(subject: Subject, report: Report, reference: str) -> Report:
-    if (there := names_in_a_new_process(reference)) is None:
-        note = "the order of parameters was not checked: the build fails in a new process"
-        return replace(report, notes=[*report.notes, note])
-    problems = reordered(parameter_names(subject.build()), there)
-    faults = [Finding("parameter-order", *problem) for problem in problems]
-    checks = [*report.checks, "parameter-order"]
-    return replace(report, checks=checks, faults=report.faults + faults)
+def _check_order(subject: Subject, report: Report, reference: str) -> None:
+    model = subject.build()
+    for seed in hash_seeds(model):
+        if (there := names_in_a_new_process(reference, seed)) is None:
+            note = "the order of parameters was not checked: the build fails in a new process"
+            report.notes.append(note)
+            return
+        if problems := list(reordered(parameter_names(model), there)):
+            break
+    report.add("parameter-order", problems)
 
 
-def _answer(
-    subject: Subject, report: Report, dtypes: list[str], rtol: float, state: State | None, file: str
-) -> Report:
-    """The questions that `--checkpoint` and `--to` ask."""
-    if state is not None:
-        result, faults = fit(subject, file, state)
-        checks = [*report.checks, "checkpoint"]
-        report = replace(report, checks=checks, faults=report.faults + faults, checkpoint=result)
-        if dtypes and faults:
-            notes = [
-                *report.notes,
-                "--to ran on the factory's weights, since the file does not fit",
-            ]
-            report, state = replace(report, notes=notes), None
+def _check_casts(
+    subject: Subject, report: Report, dtypes: list[str], rtol: float, state: State | None
+) -> None:
+    if report.checkpoint and not report.checkpoint.fits:
+        report.notes.append("--to ran on the factory's weights, since the file does not fit")
+        state = None
+    weights = subject.ready() if state is None else None
 
     def make() -> Any:
         model = subject.ready()
@@ -220,24 +237,19 @@ def _answer(
             model.load_state_dict(state.copy(), strict=False)
         return model
 
-    weights = subject.ready() if dtypes and state is None else None
     for dtype in dtypes:
-        cast, faults = _call_check(f"--to {dtype}", survival, subject, make, dtype, rtol)
-        checks, casts = [*report.checks, f"to-{dtype}"], [*report.casts, cast]
-        report = replace(report, checks=checks, faults=report.faults + faults, casts=casts)
-    return report
+        try:
+            cast, problems = survival(subject, make, dtype, rtol)
+        except CannotRun:
+            raise
+        except Exception as error:
+            cause = f"--to {dtype} needs the original in eval mode, which {raised(error)}"
+            raise CannotRun(cause) from error
+        report.casts.append(cast)
+        report.add(f"to-{dtype}", problems)
 
 
-def _call_check(what: str, function: Callable[..., Any], *arguments: object) -> Any:
-    try:
-        return function(*arguments)
-    except CannotRun:
-        raise
-    except Exception as error:
-        raise CannotRun(f"{what} needs the original in eval mode, which {raised(error)}") from error
-
-
-def _check_storage_free(subject: Subject, report: Report) -> Report:
+def _check_storage_free(subject: Subject, report: Report) -> None:
     checks = dict(_STORAGE_FREE)
     if "marking_new_memory" not in subject.driver.functions:
         del checks["meta-reset"]  # Its to_empty keeps values, and gives no storage.
@@ -248,7 +260,8 @@ def _check_storage_free(subject: Subject, report: Report) -> Report:
         for finding in _findings(subject, name, check):
             if finding.problem not in known:
                 found.setdefault((finding.path, finding.problem), finding)
-    return replace(report, checks=[*report.checks, *checks], storage_free=list(found.values()))
+    report.checks += checks
+    report.storage_free += found.values()
 
 
 def _constants(driver: Driver, model: Any, other: Any) -> frozenset[str]:
@@ -262,28 +275,23 @@ def _constants(driver: Driver, model: Any, other: Any) -> frozenset[str]:
     return frozenset(shared)
 
 
-def _notes(driver: Driver, model: Any, other: Any) -> Iterator[str]:
-    found, others = filled_slots(driver, model), filled_slots(driver, other)
-    if functions := structure.hidden_functions(driver, model):
-        yield f"hidden layers with no tensors and no training mode to lose: {_some(functions)}"
-    unsaved = [
+def _random_buffers(driver: Driver, model: Any, other: Any) -> list[str]:
+    others = filled_slots(driver, other)
+    return [
         path
-        for path, slot in found.items()
+        for path, slot in filled_slots(driver, model).items()
         if not slot.is_saved
         and path in others
         and difference(values_of(driver, slot.tensor), values_of(driver, others[path].tensor))
     ]
-    if unsaved:
-        yield f"not saved, yet different in each new instance: {_some(unsaved)}"
-    if copied := structure.copied_weights(driver, model):
-        yield f"a copy, not a tie, so the two drift apart in training: {_some(copied)}"
-    asleep = [
+
+
+def _in_eval(driver: Driver, model: Any) -> list[str]:
+    return [
         path
         for path, module, _ in walk(model)
-        if model.training and not module.training and structure.depends_on_mode(driver, module)
+        if model.training and not module.training and depends_on_mode(driver, module)
     ]
-    if asleep:
-        yield f"built in eval mode, inside a model that is in training mode: {_some(asleep)}"
 
 
 def _some(paths: list[str]) -> str:

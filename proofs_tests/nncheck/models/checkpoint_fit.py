@@ -29,7 +29,7 @@ def read_state(driver: Driver, location: str, key: str | None) -> State:
     """Through nnspec's own readers, which run none of a file's code."""
     with opened(location, key) as checkpoint:
         if not checkpoint.named:
-            raise CannotRun(f"{location} holds no names; `nnspec convert` can give it a model's")
+            raise CannotRun(f"{location} holds no names; `nnspec convert --order` adds them")
         state: State = OrderedDict(checkpoint.entries)
         for stored, keys in checkpoint.names().items():
             name = name_of(stored.scalar)

@@ -8,9 +8,9 @@ import numpy as np
 
 from nncheck.models.instances import Problems, Subject, in_mode, raised
 from nncheck.models.layer_calls import Observer, disagreement, raising_layer, traced
+from nncheck.models.methods import depends_on_mode
 from nncheck.models.round_trips import snapshot
 from nncheck.models.slots import distinct_modules, joined, own_slots, slots
-from nncheck.models.structure import depends_on_mode
 from nncheck.models.values import (
     Leaves,
     arrays_in,
@@ -213,10 +213,5 @@ def frozen_statistics(subject: Subject) -> Problems:
         subject.call(in_mode(in_mode(model, False), True))
         for path, values in snapshot(subject.driver, model, saved_only=True).items():
             if path in frozen and path in before and difference(before[path], values):
-                yield (
-                    path,
-                    (
-                        "was built frozen and in eval mode, but changes after eval() and train(); "
-                        "override train() to keep its layer in eval mode"
-                    ),
-                )
+                problem = "was built frozen and in eval mode, but changes after eval() and train()"
+                yield path, f"{problem}; override train() to keep its layer in eval mode"

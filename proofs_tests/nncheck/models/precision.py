@@ -10,7 +10,7 @@ from nncheck.checkpoints.losses import parse_target, range_of
 from nncheck.errors import CannotRun
 from nncheck.models.instances import Subject, in_mode, raised
 from nncheck.models.layer_calls import Trace, traced
-from nncheck.models.report import Finding, Rounding, Survival, percent
+from nncheck.models.report import Rounding, Survival, percent
 from nncheck.models.slots import distinct_modules, filled_slots, ties
 from nncheck.models.tensors import values_of
 from nncheck.models.values import Leaves, arrays_in, error_of, is_float, is_masked, wide
@@ -29,11 +29,11 @@ def parse_dtype(text: str) -> str:
 
 def survival(
     subject: Subject, make: Callable[[], Any], dtype: str, rtol: float
-) -> tuple[Survival, list[Finding]]:
+) -> tuple[Survival, list[tuple[str, str]]]:
     """`make` gives the model in question, the same one each time."""
     if not hasattr(subject.driver.package, dtype):
         raise CannotRun(f"{subject.driver.package.__name__} has no dtype {dtype}")
-    check, package = f"to-{dtype}", subject.driver.package
+    package = subject.driver.package
     original, cast = in_mode(make(), False), in_mode(make(), False)
     with package.no_grad():
         with traced(subject, original) as before:
@@ -59,8 +59,7 @@ def survival(
     if result and result.error > rtol and not problems:
         problem = f"is the first whose error passes {percent(rtol)}; the output's is {result.size}"
         problems.append((_first_beyond(before, after, rtol), problem))
-    faults = [Finding(check, *problem) for problem in problems]
-    return Survival(dtype, not faults, result, buffers[:_BUFFERS_SHOWN]), faults
+    return Survival(dtype, not problems, result, buffers[:_BUFFERS_SHOWN]), problems
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What the checks of a model found, as text and as JSON."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
 
@@ -69,15 +69,15 @@ class Fit:
         yield f"LOAD  {self.file}, with {self.entries:,} entries, {verdict} the model"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
     model: str
     framework: str
-    checks: list[str]
-    faults: list[Finding]
+    checks: list[str] = field(default_factory=list)
+    faults: list[Finding] = field(default_factory=list)
     # What a bare tree of the framework's modules, holding the same tensors, does too.
-    framework_faults: list[Finding]
-    notes: list[str]
+    framework_faults: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     # What goes wrong only when the model is built without storage.
     storage_free: list[Finding] = field(default_factory=list)
     casts: list[Survival] = field(default_factory=list)
@@ -86,6 +86,11 @@ class Report:
     @property
     def sound(self) -> bool:
         return not self.faults
+
+    def add(self, check: str, problems: Iterable[tuple[str, str]]) -> None:
+        """Record that a check ran, with the path and the problem of each fault."""
+        self.checks.append(check)
+        self.faults += [Finding(check, *problem) for problem in problems]
 
     def document(self) -> dict[str, object]:
         # JSON has no Inf.

@@ -152,13 +152,8 @@ def _copy_stands_alone(subject: Subject) -> Problems:
         return expected, observe(duplicate, 0)
 
     if found := disagreement(subject, experiment):
-        yield (
-            found[0],
-            (
-                f"in a deepcopy whose original is trained on, {found[1]}; "
-                "a closure or a hook may still refer to the original"
-            ),
-        )
+        cause = "a closure or a hook may still refer to the original"
+        yield found[0], f"in a deepcopy whose original is trained on, {found[1]}; {cause}"
 
 
 def shared_between(driver: Driver, first: Any, second: Any) -> list[str]:

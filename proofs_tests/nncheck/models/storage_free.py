@@ -106,9 +106,8 @@ def _tensors(subject: Subject, source: Any, target: Any, after: str) -> Problems
                 yield path, f"stays empty after {after}{why}"
             elif _is_unwritten(values_of(driver, slot.tensor), expected[path]):
                 yield path, f"holds garbage after {after}{why}"
-    for path, value in unregistered(driver, target).items():
-        is_tensor = isinstance(value, driver.package.Tensor) and path in hidden
-        if is_tensor and not has_values(driver, value) and has_values(driver, hidden[path]):
+    for path, tensor in unregistered(driver, target, driver.package.Tensor).items():
+        if path in hidden and not has_values(driver, tensor) and has_values(driver, hidden[path]):
             yield path, f"stays empty after {after}, since it is in no slot"
 
 

@@ -2,14 +2,15 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nncheck.models.report import Finding
+from nncheck.models.instances import Problems
+from nncheck.models.methods import depends_on_mode, is_moved_at_each_use
 from nncheck.models.slots import (
     derived_tensors,
     distinct_modules,
@@ -22,75 +23,69 @@ from nncheck.models.slots import (
     walk,
 )
 from nncheck.models.tensors import address_of, has_values, values_of
-from nncheck.models.values import attributes_of, bound
+from nncheck.models.values import attributes_of, bound, difference, is_float
 from nncheck.runner.loading import Driver
 
+# The faults, and the paths of what is hidden but loses nothing by it.
+Hidden = tuple[list[tuple[str, str]], list[str]]
 
-def cycles(model: Any) -> Iterator[Finding]:
+
+def cycles(model: Any) -> Problems:
+    problem = "registers one of its own ancestors, so state_dict cannot end"
     for path, _, is_ancestor in walk(model):
         if is_ancestor:
-            yield Finding(
-                "cycles",
-                path,
-                "registers one of its own ancestors, so state_dict cannot end; "
-                "keep the reference in a weakref",
-            )
+            yield path, f"{problem}; keep the reference in a weakref"
 
 
-def hidden(driver: Driver, model: Any, build: Callable[[], Any]) -> Iterator[Finding]:
-    nn = driver.package.nn
-    found = unregistered(driver, model)
-    for path, value in found.items():
-        if isinstance(value, nn.Module) and not _is_a_function(driver, value):
-            yield Finding(
-                "hidden-layers",
-                path,
-                f"this {type(value).__name__} is not registered, so parameters(), state_dict, "
-                "to() and eval() miss it; use nn.ModuleList or nn.ModuleDict",
+def hidden_layers(driver: Driver, model: Any) -> Hidden:
+    """A layer with no tensors and no use for the mode, such as a ReLU, is harmless."""
+    problems, harmless = [], []
+    for path, layer in unregistered(driver, model, driver.package.nn.Module).items():
+        asks = any(depends_on_mode(driver, module) for _, module, _ in walk(layer))
+        if asks or slots(driver, layer) or unregistered(driver, layer):
+            problem = (
+                f"this {type(layer).__name__} is not registered, so parameters(), state_dict, "
+                "to() and eval() miss it; use nn.ModuleList or nn.ModuleDict"
             )
-    tensors = {path: value for path, value in found.items() if not isinstance(value, nn.Module)}
-    moved = _moved_by_overrides(driver, build, tensors) if tensors else set()
-    for path, value in tensors.items():
-        if isinstance(value, nn.Parameter):
-            yield Finding(
-                "hidden-tensors",
-                path,
-                "this Parameter is not registered, so parameters(), state_dict and to() miss it; "
-                "use nn.ParameterList or nn.ParameterDict",
+            problems.append((path, problem))
+        else:
+            harmless.append(path)
+    return problems, harmless
+
+
+def hidden_tensors(driver: Driver, model: Any, build: Callable[[], Any]) -> Hidden:
+    """A tensor is harmless if every instance has the same values, and every use moves it."""
+    tensors = unregistered(driver, model, driver.package.Tensor)
+    if not tensors:
+        return [], []
+    moved, others = _moved_by_overrides(driver, build, tensors), unregistered(driver, build())
+
+    def is_harmless(path: str) -> bool:
+        pair = tensors[path], others.get(path)
+        if not all(isinstance(t, driver.package.Tensor) and has_values(driver, t) for t in pair):
+            return False
+        values, again = (values_of(driver, tensor) for tensor in pair)
+        name = path.partition("[")[0].rpartition(".")[2]
+        is_constant = not (tensors[path].requires_grad or difference(values, again))
+        return is_constant and is_moved_at_each_use(driver, model, name, is_float(values))
+
+    problems, harmless = [], []
+    for path, tensor in tensors.items():
+        if isinstance(tensor, driver.package.nn.Parameter):
+            problem = (
+                "this Parameter is not registered, so parameters(), state_dict and to() miss it"
             )
+            problems.append((path, f"{problem}; use nn.ParameterList or nn.ParameterDict"))
+        elif path not in moved and is_harmless(path):
+            harmless.append(path)
         elif path not in moved:
-            yield Finding(
-                "hidden-tensors",
-                path,
-                "this tensor is in no slot, so state_dict and to() miss it; "
-                "use register_buffer, or nn.Parameter if it is trained",
-            )
+            problem = "this tensor is in no slot, so state_dict and to() miss it"
+            advice = "use register_buffer, or nn.Parameter if it is trained"
+            problems.append((path, f"{problem}; {advice}"))
+    return problems, harmless
 
 
-def hidden_functions(driver: Driver, model: Any) -> list[str]:
-    """Hidden layers that lose nothing by it, such as a ReLU."""
-    return [
-        path
-        for path, value in unregistered(driver, model).items()
-        if isinstance(value, driver.package.nn.Module) and _is_a_function(driver, value)
-    ]
-
-
-def _is_a_function(driver: Driver, layer: Any) -> bool:
-    asks = any(depends_on_mode(driver, module) for _, module, _ in walk(layer))
-    return not (asks or slots(driver, layer) or unregistered(driver, layer))
-
-
-def depends_on_mode(driver: Driver, module: Any) -> bool:
-    """Whether any code of its classes asks if it is training."""
-    kinds = {*type(module).__mro__} - {*driver.package.nn.Module.__mro__}
-    methods = [method for kind in kinds for method in vars(kind).values()]
-    functions = [inspect.unwrap(method) for method in methods if inspect.isfunction(method)]
-    code = [function.__code__ for function in functions if inspect.isfunction(function)]
-    return any("training" in body.co_names or "training" in body.co_consts for body in code)
-
-
-def shared_storage(driver: Driver, model: Any) -> Iterator[Finding]:
+def shared_storage(driver: Driver, model: Any) -> Problems:
     found = filled_slots(driver, model)
     tied = ties(found)
     first: dict[object, str] = {}
@@ -99,12 +94,11 @@ def shared_storage(driver: Driver, model: Any) -> Iterator[Finding]:
         if path not in tied and tensor.numel() and (address := address_of(driver, tensor)):
             home = first.setdefault((address, tensor.numel(), str(tensor.device)), path)
             if home != path:
-                yield Finding(
-                    "shared-storage",
-                    path,
+                problem = (
                     f"shares its memory with {home} but is another object, so a cast or a move "
-                    "separates them; assign the same object to both, or clone one",
+                    "separates them; assign the same object to both, or clone one"
                 )
+                yield path, problem
 
 
 def copied_weights(driver: Driver, model: Any) -> list[str]:
@@ -112,7 +106,7 @@ def copied_weights(driver: Driver, model: Any) -> list[str]:
 
     Layers of one kind are often cloned on purpose, as nn.TransformerEncoder's are.
     """
-    first: dict[object, tuple[str, Any, type]] = {}
+    first: dict[object, tuple[str, int, type]] = {}
     found = []
     for path, module in distinct_modules(model).items():
         for name, slot in own_slots(driver, module).items():
@@ -121,14 +115,11 @@ def copied_weights(driver: Driver, model: Any) -> list[str]:
                 continue
             values = values_of(driver, tensor)
             if len(np.unique(values.ravel()[:1024])) > 2:  # Zeros and identities agree by chance.
+                here, address = joined(path, name), address_of(driver, tensor)
                 key = values.shape, hash(values.tobytes())
-                home, other, kind = first.setdefault(
-                    key, (joined(path, name), tensor, type(module))
-                )
-                if kind is not type(module) and address_of(driver, other) != address_of(
-                    driver, tensor
-                ):
-                    found.append(f"{joined(path, name)} (of {home})")
+                home, other, kind = first.setdefault(key, (here, address, type(module)))
+                if kind is not type(module) and other != address:
+                    found.append(f"{here} (of {home})")
     return found
 
 
@@ -147,8 +138,8 @@ def _moved_by_overrides(
     return moved
 
 
-def unregistered(driver: Driver, model: Any) -> dict[str, Any]:
-    """Modules and tensors that only plain attributes reach."""
+def unregistered(driver: Driver, model: Any, kind: type = object) -> dict[str, Any]:
+    """The modules and tensors that only plain attributes reach, or those of one kind."""
     kinds = (driver.package.nn.Module, driver.package.Tensor)
     modules = [(path, module) for path, module, _ in walk(model)]
     seen = {id(module) for _, module in modules}
@@ -167,7 +158,7 @@ def unregistered(driver: Driver, model: Any) -> dict[str, Any]:
                 found[path] = value
             else:
                 pending += _contents(path, value)
-    return found
+    return {path: value for path, value in found.items() if isinstance(value, kind)}
 
 
 def _class_attributes(module: Any, kinds: tuple[type, ...]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nncheck.models import check_model, inspect_model
+from nncheck.models import check_model
 
 pytestmark = pytest.mark.external
 
@@ -41,6 +41,9 @@ ADAPTERS = {
     "lora": ("LoraConfig", {"target_modules": ["q_proj", "v_proj"], "lora_dropout": 0.1}),
     "dora": ("LoraConfig", {"target_modules": ["q_proj"], "use_dora": True}),
     "ia3": ("IA3Config", {}),
+    "prompt": ("PromptTuningConfig", {"num_virtual_tokens": 2}),
+    "prefix": ("PrefixTuningConfig", {"num_virtual_tokens": 2}),
+    "p-tuning": ("PromptEncoderConfig", {"num_virtual_tokens": 2, "encoder_hidden_size": 8}),
 }
 
 
@@ -81,13 +84,3 @@ def test_a_peft_model_has_no_fault(torch, name):
         return peft.get_peft_model(build("LlamaForCausalLM"), config)
 
     assert "training-state" in check_model(factory, feed(torch, "text"), to="bfloat16").checks
-
-
-def test_the_indices_that_prompt_tuning_keeps_in_a_dict_are_named(torch):
-    import peft
-
-    def factory():
-        config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
-        return peft.get_peft_model(build("GPT2LMHeadModel"), config)
-
-    assert [fault.path for fault in inspect_model(factory).faults] == ["prompt_tokens['default']"]

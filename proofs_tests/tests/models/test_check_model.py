@@ -137,6 +137,31 @@ def test_hidden_layers_and_tensors_are_named_by_their_paths(fw):
     ]
 
 
+def test_a_hidden_constant_is_only_noted_if_every_use_moves_it(fw):
+    seeds = itertools.count()
+
+    def setup(self):
+        self.rows, self.scale = {"a": fw.arange(2)}, fw.ones(3)
+        self.unmoved, self.once, self.counter = (fw.arange(3) for _ in range(3))
+        self.uncast, self.drawn = fw.ones(3), fw.tensor([next(seeds)])
+
+    def forward(self, x):
+        x = x[self.rows["a"][:1].to(x.device)] * self.scale.to(x.device, x.dtype)
+        self.counter = self.counter.to(x.device) + self.drawn.to(x.device)
+        x = x + self.once.to(x.device) + sum(self.once for _ in x)
+        return x * self.unmoved.to(x.dtype) * self.uncast.to(x.device)
+
+    report = inspect_model(model_class(fw, setup, forward=forward))
+    assert {fault.path for fault in report.faults} == {
+        "unmoved",
+        "once",
+        "counter",
+        "uncast",
+        "drawn",
+    }
+    assert report.notes[0].endswith("scale, rows['a']")
+
+
 def test_a_hidden_layer_with_nothing_to_lose_is_only_noted(fw):
     report = check_model(model_class(fw, lambda self: setattr(self, "acts", [fw.nn.ReLU()])))
     assert report.notes[0].endswith("acts[0]")
@@ -310,3 +335,18 @@ def test_a_path_names_that_file_whatever_else_has_its_name(tmp_path, monkeypatch
         (tmp_path / folder / "json.py").write_text(f"def build(): return {folder!r}")
     found = [import_callable(f"{tmp_path / folder}/json.py:build") for folder in "aba"]
     assert [build() for build in found] == [*"aba"] and found[0] is found[2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [("cat", "dog"), ("left", "right"), ("x", "y"), ("p", "q")])
+def test_a_set_of_only_two_layers_is_always_named(names, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "heads.py").write_text(
+        "from nnimpl import nn\n"
+        "def build():\n"
+        "    model = nn.Module()\n"
+        f"    for name in set({names}):\n"
+        "        model.add_module(name, nn.Linear(1, 1))\n"
+        "    return model\n"
+    )
+    assert [check for check, _ in faults(f"{tmp_path}/heads.py:build")] == ["parameter-order"]

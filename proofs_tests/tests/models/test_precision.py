@@ -139,6 +139,6 @@ def test_flan_t5_overflows_float16_in_a_feed_forward_layer(torch):
     # Only this question, since the other checks would take a minute on 77 million weights.
     driver = driver_for(torch.nn.Module())
     subject = Subject(driver, factory, frozenset(), lambda m: m(**text, labels=answer).logits)
-    result, (fault,) = survival(subject, factory, "float16", 0.05)
-    assert not result.survives and "overflows" in fault.problem
-    assert re.fullmatch(r"(en|de)coder\.block\.\d\.layer\.\d(\.DenseReluDense\.wo)?", fault.path)
+    result, [(path, problem)] = survival(subject, factory, "float16", 0.05)
+    assert not result.survives and "overflows" in problem
+    assert re.fullmatch(r"(en|de)coder\.block\.\d\.layer\.\d(\.DenseReluDense\.wo)?", path)
