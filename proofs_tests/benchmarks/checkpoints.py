@@ -21,7 +21,7 @@ import numpy as np
 from measuring import Row, best_times
 
 import nnimpl
-from nncheck.checkpoints.hub import download
+from nncheck.checkpoints.hub import Repository
 from nncheck.commands.audit import audit
 from nncheck.commands.convert import convert
 from nnimpl.files import Checkpoint, Stored, open_checkpoint, write_checkpoint
@@ -76,12 +76,16 @@ def their_assigning_load(source: Path, _: Path) -> Work:
     return work
 
 
-def our_convert(source: Path, output: Path) -> Work:
+def silent(command: Callable[..., None], *paths: Path, to: object) -> Work:
     def work() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
-            convert(str(source), str(output), to="bfloat16")
+            command(*map(str, paths), to=to)
 
     return work
+
+
+def our_convert(source: Path, output: Path) -> Work:
+    return silent(convert, source, output, to="bfloat16")
 
 
 def their_convert(source: Path, output: Path) -> Work:
@@ -97,19 +101,11 @@ def their_convert(source: Path, output: Path) -> Work:
 
 
 def our_audit(source: Path, _: Path) -> Work:
-    def work() -> None:
-        with contextlib.redirect_stdout(io.StringIO()):
-            audit(str(source), to=["float16"])
-
-    return work
+    return silent(audit, source, to=["float16"])
 
 
 def our_block_audit(source: Path, _: Path) -> Work:
-    def work() -> None:
-        with contextlib.redirect_stdout(io.StringIO()):
-            audit(str(source), to=["mxfp4", "nvfp4", "mxfp8"])
-
-    return work
+    return silent(audit, source, to=["mxfp4", "nvfp4", "mxfp8"])
 
 
 def race(output: Path, works: list[Work], rounds: int) -> list[float]:
@@ -141,7 +137,7 @@ def distilgpt2_rows(output: Path) -> Iterator[Row]:
     import torch
 
     torch.set_num_threads(nnimpl.get_num_threads())
-    source = download("hf://distilbert/distilgpt2")
+    source = Repository("hf://distilbert/distilgpt2").checkpoint()
     races = [
         ("Load distilgpt2 into a model", our_load, [their_load, their_assigning_load], 1.0),
         ("The same, copying into allocated slots", our_copying_load, [their_load], None),

@@ -3,8 +3,9 @@
 import errno
 import fcntl
 import os
+import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -50,25 +51,42 @@ def finish_draft(file: BinaryIO, old: os.stat_result | None) -> None:
         os.fchmod(handle, mode)
     # Without this a power cut could lose both versions. A new file risks nothing old.
     os.fsync(handle)
-    if full_sync := getattr(
-        fcntl, "F_FULLFSYNC", None
-    ):  # macOS's fsync stops at the drive's cache.
+    # macOS's fsync stops at the drive's cache.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
         with suppress(OSError):
             fcntl.fcntl(handle, full_sync)
 
 
 @contextmanager
-def replacing(path: Path, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
-    """A file that becomes `path` when the block ends well, and otherwise vanishes."""
+def drafted(
+    path: Path, write: Callable[[BinaryIO], object], like: os.stat_result | None = None
+) -> Iterator[None]:
+    """Write a draft, which becomes `path` if the block ends well, and otherwise vanishes."""
     old, draft = replaced_status(path) or like, draft_beside(path)
     try:
         with create_draft(draft, path, old) as file:
-            yield file
+            write(file)
             finish_draft(file, old)
+        yield
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def replace_file(
+    path: Path, write: Callable[[BinaryIO], object], like: os.stat_result | None = None
+) -> None:
+    with drafted(path, write, like):
+        pass
+
+
+def copy_from(source: Path) -> Callable[[BinaryIO], None]:
+    def write(file: BinaryIO) -> None:
+        with source.open("rb") as original:
+            shutil.copyfileobj(original, file)
+
+    return write
 
 
 @contextmanager

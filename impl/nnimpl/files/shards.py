@@ -8,7 +8,6 @@ import glob
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,13 +16,14 @@ from typing import Any
 
 from nnimpl.files import record, safetensors
 from nnimpl.files.atomic import (
+    copy_from,
     create_draft,
     created,
     draft_beside,
     finish_draft,
     locked,
+    replace_file,
     replaced_status,
-    replacing,
 )
 from nnimpl.files.checkpoint import Checkpoint, CheckpointError, Stored, quote
 from nnimpl.files.reading import MAX_JSON
@@ -246,17 +246,14 @@ def _publish(
     The new shards want the old ones' names. So the index first moves to the drafts, then the
     drafts gain their real names as well, then the index moves to those.
     """
-    with replacing(index, old) as file:
-        file.write(index_of(drafts))
+    replace_file(index, lambda file: file.write(index_of(drafts)), old)
     for draft, final in zip(drafts, finals, strict=True):
         final.unlink(missing_ok=True)
         try:
             os.link(draft, final)
         except OSError:  # A file system without hard links.
-            with draft.open("rb") as original, replacing(final, old) as file:
-                shutil.copyfileobj(original, file)
-    with replacing(index) as file:
-        file.write(index_of(finals))
+            replace_file(final, copy_from(draft), old)
+    replace_file(index, lambda file: file.write(index_of(finals)))
 
 
 def _is_published(draft: Path, index: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from nnimpl.files import safetensors, shards, tlstate, torchlean
-from nnimpl.files.atomic import replacing
+from nnimpl.files.atomic import replace_file
 from nnimpl.files.checkpoint import Checkpoint
 
 FileFormat = Literal["safetensors", "torchlean-state", "torchlean-json", "torchlean-stream"]
@@ -32,8 +32,7 @@ def write_checkpoint(
     if shard_size is None:
         if Path(path).is_dir():
             raise IsADirectoryError(errno.EISDIR, "Name a file, or give a shard_size", str(path))
-        with replacing(Path(path)) as file:
-            _WRITERS[format](checkpoint, file)
+        replace_file(Path(path), lambda file: _WRITERS[format](checkpoint, file))
     elif format != "safetensors" or shard_size < 1:
         raise ValueError("shards are safetensors files, and their size must be positive")
     else:

@@ -66,9 +66,8 @@ class Audit:
             return "There is no floating-point value to cast."
         if len(self.targets) == 1:
             return self._answer_for(0)
-        columns = sorted(
-            range(len(self.targets)), key=lambda at: (self.totals[at].destroyed, self._median(at))
-        )
+        ranks = [(t.destroyed, self._median(at), t.rel_l2) for at, t in enumerate(self.totals)]
+        columns = sorted(range(len(self.targets)), key=ranks.__getitem__)
         *others, last = map(self._summary, columns)
         return f"The median tensor's relative L2 error is {', '.join(others)} and {last}."
 
@@ -87,6 +86,10 @@ class Audit:
         harm = _harm(self.totals[column])
         if not harm and (emptied := self._emptied(column)):
             harm = f"values underflow in {_some(emptied)}"
+        # In a new model most tensors are zeros or ones, which fit every format.
+        if not harm and not self._median(column) and self.totals[column].inexact:
+            worst = self.ranked(column)[0]
+            harm = f"{share(worst.losses[column].rel_l2)} in {worst.name}"
         error = f"{share(self._median(column))} in {target_name(self.targets[column])}"
         return error + f" (but {harm})" * bool(harm)
 

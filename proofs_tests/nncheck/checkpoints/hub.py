@@ -1,6 +1,7 @@
 """From `hf://owner/model` to a checkpoint in the Hugging Face hub's cache."""
 
-import os
+import posixpath
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -43,6 +44,10 @@ class Repository:
             self.names = self._list_cache() if hub.is_offline_mode() else self._list()
 
     def file(self, name: str) -> Path:
+        """By its name under `path`."""
+        return self._file(posixpath.join(self.path, name))
+
+    def _file(self, name: str) -> Path:
         if self.snapshot:
             return self.snapshot / name
         with self._fetching():
@@ -52,16 +57,22 @@ class Repository:
         self._revision = found.parents[name.count("/")].name
         return found
 
-    def checkpoint(self, name: str | None = None) -> Path:
-        """A checkpoint's file, with its shards if it is an index; by default the one at `path`."""
+    def inside(self) -> list[str]:
+        """The files under `path`, without the hidden ones."""
+        start = posixpath.join(self.path, "")
+        names = (name.removeprefix(start) for name in self.names if name.startswith(start))
+        return [name for name in names if not re.search(r"(^|/)[./]", name)]
+
+    def checkpoint(self, place: str = "") -> Path:
+        """The checkpoint at `path`, or at a place under it, with its shards if it is an index."""
         with self._fetching():
-            name = name or _choose(self.names, self.path)
+            name = _choose(self.names, posixpath.join(self.path, place).rstrip("/"))
             # The cache may hold a variant alone, where the hub would have given the plain weights.
             if self.snapshot and name != self.path and is_variant(name):
                 raise CheckpointError(f"the cache holds only the variant {name}; name it to use it")
-            found = self.file(name)
+            found = self._file(name)
             for shard in _shards(found):
-                if not self.file(os.path.join(os.path.dirname(name), shard)).exists():
+                if not self._file(posixpath.join(posixpath.dirname(name), shard)).exists():
                     raise CheckpointError(f"the cache lacks some of the shards of {name}")
             return found
 
@@ -109,11 +120,6 @@ class Repository:
         return [str(path.relative_to(top)) for path in top.rglob("*") if path.is_file()]
 
 
-def download(location: str) -> Path:
-    """Fetch one checkpoint into the hub's cache, and nothing else that the model has."""
-    return Repository(location).checkpoint()
-
-
 def _is_temporary(error: Exception) -> bool:
     if (status := getattr(getattr(error, "response", None), "status_code", None)) is not None:
         return bool(status >= 500 or status in (408, 429))
@@ -130,10 +136,10 @@ def _shards(path: Path) -> list[str]:
 def _choose(names: list[str], path: str) -> str:
     if path in names:
         return path
-    inside = [os.path.basename(name) for name in names if os.path.dirname(name) == path]
+    inside = [posixpath.basename(name) for name in names if posixpath.dirname(name) == path]
     if path and not inside:
         raise CheckpointError(f"the model has no {path}")
-    return os.path.join(path, choose_checkpoint(inside))
+    return posixpath.join(path, choose_checkpoint(inside))
 
 
 def _reason(error: Exception) -> str:

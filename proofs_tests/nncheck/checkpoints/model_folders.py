@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,7 @@ from nnimpl.files.shards import Names
 MAX_FILES = 10_000
 CONFIG = "config.json"
 # diffusers keeps each part of a pipeline in a folder; sentence-transformers numbers its modules.
-_PIPELINE, _MODULES = "model_index.json", "modules.json"
+LISTS_OF_PARTS = _PIPELINE, _MODULES = "model_index.json", "modules.json"
 # The same weights for another runtime.
 _EXPORT = re.compile(
     r".*\.(onnx|onnx[._]data|tflite|gguf|h5|keras|msgpack|ot|mlmodel|nemo)(\.index\.json)?"
@@ -36,20 +36,8 @@ class ModelFolder:
 
     def weights(self) -> list[str]:
         """The checkpoint at the top, and those in the folders of the model's parts."""
-        folders = _by_folder(self.names)
-        is_pipeline = _PIPELINE in self.names
-        parts = [
-            folder
-            for folder, names in folders.items()
-            if re.fullmatch(r"[^/]+" if is_pipeline else r"[^/]*\d_[^/]+", folder)
-            and (is_pipeline or _MODULES in self.names)
-            and any(map(_is_checkpoint, names))
-        ]
-        top = folders.get("", [])
-        # Beside a pipeline's parts, a file at the top is the whole of it once more.
-        has_top = not parts or (not is_pipeline and any(map(_is_checkpoint, top)))
-        chosen = []
-        for folder in [""] * has_top + parts:
+        folders, chosen = _by_folder(self.names), []
+        for folder in checkpoint_folders(self.names):
             try:
                 chosen.append(posixpath.join(folder, choose_checkpoint(folders.get(folder, []))))
             except CheckpointError as error:
@@ -89,6 +77,21 @@ class ModelFolder:
         return copied, list(dict.fromkeys(left_out))
 
 
+def checkpoint_folders(names: list[str]) -> list[str]:
+    """Where a model with these files has its weights: at the top, which is "", and in its parts."""
+    folders, is_pipeline = _by_folder(names), _PIPELINE in names
+    parts = [
+        folder
+        for folder, files in folders.items()
+        if re.fullmatch(r"[^/]+" if is_pipeline else r"[^/]*\d_[^/]+", folder)
+        and (is_pipeline or _MODULES in names)
+        and any(map(_is_checkpoint, files))
+    ]
+    # Beside a pipeline's parts, a file at the top is the whole of it once more.
+    has_top = not parts or (not is_pipeline and any(map(_is_checkpoint, folders.get("", []))))
+    return [""] * has_top + parts
+
+
 def model_folder(location: str, output: Path) -> ModelFolder | None:
     """None if the location is a single file, or the output folder itself."""
     if not location.startswith(hub.SCHEME):
@@ -99,21 +102,14 @@ def model_folder(location: str, output: Path) -> ModelFolder | None:
     repository = hub.Repository(location)
     if repository.path in repository.names:
         return None
-    start = posixpath.join(repository.path, "")
-    inside = (name.removeprefix(start) for name in repository.names if name.startswith(start))
-    names = _limited((name for name in inside if not re.search(r"(^|/)(\.|/)", name)), location)
-    if not names:
+    if not (names := _limited(repository.inside(), location)):
         raise CannotRun(f"cannot fetch {location}: the model has no {repository.path or 'files'}")
     if repository.snapshot and not any(name.endswith((CONFIG, _PIPELINE)) for name in names):
         raise CannotRun(
             f"the cache holds no config for {location}, so a folder would not load; "
             "go online, or name a .safetensors file to write only the weights"
         )
-    return ModelFolder(
-        names,
-        lambda name: repository.file(start + name),
-        lambda name: repository.checkpoint(start + name),
-    )
+    return ModelFolder(names, repository.file, repository.checkpoint)
 
 
 def names_for(name: str, checkpoint: Checkpoint, is_cast: bool, same_split: bool) -> Names:
@@ -172,7 +168,7 @@ def _walk(top: Path, output: Path) -> Iterator[str]:
                 yield os.path.relpath(os.path.join(folder, name), top)
 
 
-def _limited(names: Iterator[str], location: str) -> list[str]:
+def _limited(names: Iterable[str], location: str) -> list[str]:
     found = sorted(islice(names, MAX_FILES + 1))
     if len(found) > MAX_FILES:
         raise CannotRun(

@@ -31,7 +31,13 @@ def read_order(text: str) -> list[str]:
 
 
 def in_order(checkpoint: Checkpoint, keys: list[str]) -> Checkpoint:
+    """A file without names gets the keys as its names, unless they are its own positions."""
     entries = checkpoint.entries
+    if not checkpoint.named and entries.keys().isdisjoint(keys):
+        if len(keys) != len(entries):
+            raise CannotRun(f"--order has {len(keys):,} keys for {len(entries):,} tensors")
+        entries = dict(zip(keys, entries.values(), strict=True))
+        checkpoint = replace(checkpoint, named=True)
     problems = {
         "names keys that the checkpoint lacks": [key for key in keys if key not in entries],
         "repeats": [key for key, count in Counter(keys).items() if count > 1],

@@ -6,18 +6,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from operator import methodcaller
 from pathlib import Path
 
+from nncheck.checkpoints.configs import CONFIG_DTYPES, adapter_calls, config_with
 from nncheck.checkpoints.converting import Conversion
 from nncheck.checkpoints.destinations import DEFAULT_SHARD_SIZE, Destination
 from nncheck.checkpoints.locations import opened, require_apart
 from nncheck.checkpoints.model_folders import CONFIG, ModelFolder, model_folder, names_for
-from nncheck.checkpoints.side_files import CONFIG_DTYPES, config_with, copying
 from nncheck.errors import CannotRun
 from nncheck.output.terminal import printable
 from nnimpl.files import Checkpoint, CheckpointError, shards, write_checkpoint
-from nnimpl.files.atomic import created
+from nnimpl.files.atomic import copy_from, created, drafted
 from nnimpl.files.folders import parts_of
+
+_ADAPTER = "adapter_config.json"
 
 
 @dataclass
@@ -55,18 +58,23 @@ class Job:
         _require_free(replaced, self.force)
         sources = {name: folder.file(name) for name in copied}
         inputs = [path for checkpoint in self.checkpoints.values() for path in checkpoint.files]
-        require_apart([*inputs, *filter(Path.exists, sources.values())], replaced)
-        configs = self._configs(sources)
+        if broken := next((path for path in sources.values() if not path.is_file()), None):
+            raise CannotRun(f"cannot copy {broken}: it is a broken link, or not a regular file")
+        require_apart([*inputs, *sources.values()], replaced)
+        configs, calls = self._configs(sources), []
+        is_adapter = any(name.startswith("adapter_model") for name in names)
+        if self.dtype in CONFIG_DTYPES and _ADAPTER in sources and is_adapter:
+            calls = adapter_calls(sources[_ADAPTER], top, self.dtype)
         with ExitStack() as drafts:
             for parent in sorted({p for name in (*copied, *names) for p in Path(name).parents}):
                 drafts.enter_context(created(top / parent))
             for name, source in sources.items():
-                drafts.enter_context(copying(source, top / name, configs.get(name)))
+                text = configs.get(name)
+                write = methodcaller("write", text) if text else copy_from(source)
+                drafts.enter_context(drafted(top / name, write))
             for name, checkpoint in self.checkpoints.items():
                 converted, limit = conversion.of(checkpoint), size or sys.maxsize
                 drafts.enter_context(shards.writing(converted, homes[name], limit, names[name]))
-        if self.dtype and "adapter_config.json" in copied:
-            self.notes.append("An adapter's config has no dtype, so convert its base model too.")
         unconverted = [name for name in copied if parts_of(name)]
         for what, files in (
             ("Converted", list(names) * (len(names) > 1)),
@@ -76,6 +84,11 @@ class Job:
             ("Left out, as other copies of the weights or a trainer's state", left_out),
         ):
             self.notes += [f"{what}: {listed(files)}."] * bool(files)
+        if calls:
+            self.notes.append(
+                f"An adapter's files cannot set its dtype. To load it in {self.dtype}:"
+            )
+            self.notes += [f"    {printable(call)}" for call in calls]
 
     def _configs(self, sources: dict[str, Path]) -> dict[str, bytes]:
         beside = [posixpath.join(posixpath.dirname(name), CONFIG) for name in self.checkpoints]

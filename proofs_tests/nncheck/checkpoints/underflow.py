@@ -1,12 +1,13 @@
 """How much of a tensor a cast turns to zero."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
 from nncheck.checkpoints.losses import range_of, real_values
+from nncheck.checkpoints.norms import relative_norm, squares
 from nnimpl.files.checkpoint import Array, Scalar, coordinate_of
 from nnimpl.numbers.formats import word_dtype
 
@@ -23,9 +24,9 @@ class Underflow:
     source: Scalar
     target: Scalar
     count: int = 0
-    # Norms, of the values that became zero and of a part of the tensor.
-    _lost: float = 0.0
-    _seen: float = 0.0
+    # Sums of squares, of the values that became zero and of a part of the tensor.
+    _lost: Decimal = Decimal(0)
+    _seen: Decimal = Decimal(0)
 
     def add(self, before: Array, after: Array) -> None:
         limits = range_of(self.target)
@@ -42,16 +43,16 @@ class Underflow:
         lost = lost[np.abs(lost) < limits.smallest]
         if lost.size:
             self.count += lost.size
-            self._lost = math.hypot(self._lost, self._norm(lost))
-            self._seen = math.hypot(self._seen, self._norm(values[:_SAMPLE]))
+            self._lost += squares(lost)
+            self._seen += self._squares(values[:_SAMPLE])
 
     def excess(self, blocks: Iterable[Array]) -> float | None:
         """The share of the norm that was lost, if it is too much. `blocks` is read only then."""
-        if not self.count or self._lost < MOST_LOST * self._seen:
+        if relative_norm(self._lost, self._seen) < MOST_LOST:
             return None
         parts = 1 + (coordinate_of(self.target) is not self.target)
-        norm = math.hypot(*(self._norm(self._values(b, parts * b.size)) for b in blocks))
-        share = self._lost / norm if norm else 1.0
+        whole = sum((self._squares(self._values(b, parts * b.size)) for b in blocks), Decimal(0))
+        share = relative_norm(self._lost, whole)
         return share if share >= MOST_LOST else None
 
     def _values(self, block: Array, count: int) -> Array:
@@ -61,12 +62,7 @@ class Underflow:
             return np.column_stack([values, np.zeros_like(values)]).ravel()
         return values[:: values.size // count]
 
-    def _norm(self, values: Array) -> float:
+    def _squares(self, values: Array) -> Decimal:
         """A value counts as no more than the target holds, or a clamped one would hide all."""
-        limits = range_of(self.target)
         sizes = np.abs(values[np.isfinite(values)]).astype(np.float64)
-        np.minimum(sizes, limits.largest, out=sizes)
-        if not (largest := float(sizes.max(initial=0))):
-            return 0.0
-        sizes /= largest  # The squares of float64 values can leave its range.
-        return largest * math.sqrt(np.einsum("i,i", sizes, sizes))
+        return squares(np.minimum(sizes, range_of(self.target).largest))

@@ -42,7 +42,7 @@ def audit(
 
     targets, kept = list(dict.fromkeys(map(parse_audit_target, to))), Keep(keep)
     require_replaceable(audit=json, audit_page=html, inputs=[Path(file)])
-    with opened(file, key) as checkpoint:
+    with opened(file, key, parts=True) as checkpoint:
         kept.require_matches([checkpoint])
         report = audit_checkpoint(file, checkpoint, targets, kept, exponents=bool(html))
     if json:

@@ -45,7 +45,9 @@ def convert(
     order: Annotated[
         str | None,
         typer.Option(
-            metavar="KEYS", help="The model's keys in order: a,b,c or a file with one on each line."
+            metavar="KEYS",
+            help="The model's keys in order: a,b,c or a file with one on each line. "
+            "They also name the tensors of a TorchLean file.",
         ),
     ] = None,
     format: Annotated[
@@ -95,8 +97,10 @@ def convert(
             names = [name for stored, name in tensors.items() if stored in found]
             print(f"{what}: {len(names):,} ({listed(names, 4)}).")
     print(*job.notes, f"Values that became zero: {conversion.zeroed:,}.", sep="\n")
-    nameless = ", with its tensors in order and without names" * (
-        destination.format != "safetensors"
+    nameless = (
+        ""
+        if destination.format == "safetensors"
+        else ", with its tensors in order and without names"
     )
     written = output.rstrip("/") + "/" * destination.path.is_dir()
     print(f"Wrote {printable(written)}{nameless}.")

@@ -42,7 +42,7 @@ def diff(
     tolerance = None if atol is rtol is None else Tolerance(atol or 0, rtol or 0)
     require_replaceable(diff=json, inputs=[Path(a), Path(b)])
     keys = None if order is None else read_order(order)
-    with opened(a, whole=True) as first, opened(b, whole=True) as second:
+    with opened(a, whole=True, parts=True) as first, opened(b, whole=True, parts=True) as second:
         if keys is not None:
             first, second = (in_order(c, keys) if c.named else c for c in (first, second))
         comparison = compare(first, second, tolerance)

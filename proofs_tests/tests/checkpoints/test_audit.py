@@ -155,8 +155,9 @@ def test_it_opens_with_an_answer_that_convert_agrees_with(values, answer, refuse
 def test_an_answer_for_several_targets_hides_no_harm(nnspec, write):
     write("in", {"a": [1], "b": [1], "c": [1], "large": [1e3], "small": [1e-9]})
     assert nnspec("audit in --to e4m3 --to half --to bf16").out.splitlines()[0] == (
-        "The median tensor's relative L2 error is 0% in float16 (but values underflow in small), "
-        "0% in bfloat16 and 0% in float8_e4m3fn (but 1 value overflows)."
+        "The median tensor's relative L2 error is 0% in bfloat16 (but 0.319% in small), "
+        "0% in float16 (but values underflow in small) "
+        "and 0% in float8_e4m3fn (but 1 value overflows)."
     )
 
 

@@ -191,3 +191,11 @@ def test_a_link_into_a_cache_is_replaced_and_the_cache_stays(options, nnspec, wr
     assert nnspec(f"convert in folder --force {options}").status == 0
     assert nnspec("diff in folder").status == 0
     assert {blob: blob.read_bytes() for blob in Path("cache").iterdir()} == blobs
+
+
+def test_order_names_the_tensors_of_a_file_that_has_no_names(nnspec, write):
+    write("in", {"weight": [1], "bias": [2]})
+    nnspec("convert in lean.tlstate")
+    assert "3 keys for 2 tensors" in nnspec("convert lean.tlstate out --order a,b,c").err
+    assert nnspec("convert lean.tlstate out --order weight,bias").status == 0
+    assert nnspec("diff in out")[:2] == (0, "2 identical, 0 different\n")

@@ -162,3 +162,11 @@ def test_a_folder_comes_with_its_side_files_and_no_other_weights(nnspec, hub, mo
     assert json.loads(Path("out/config.json").read_text()) == {"dtype": "float16"}
     assert {name for name, _ in hub.asked} <= {path.name for path in Path("out").iterdir()}
     assert len(list(Path("out").iterdir())) == 4
+
+
+def test_every_part_of_a_model_is_audited_from_the_hub_and_from_its_cache(nnspec, hub, monkeypatch):
+    (hub.folder / "modules.json").touch()
+    (hub.folder / "vae").rename(hub.folder / "2_Dense")
+    for is_offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", is_offline)
+        assert "2_Dense/v" in nnspec("audit hf://owner/model --to half").out

@@ -144,6 +144,46 @@ def test_each_part_of_a_model_is_converted(names, dropped, nnspec, model):
         assert dtypes(f"out/{name}") == ["bfloat16"] * 2
 
 
+@pytest.mark.parametrize(
+    "listing, top, part",
+    [("modules.json", "model", "2_Dense"), ("model_index.json", "unet/model", "vae")],
+)
+def test_diff_and_audit_see_every_part(listing, top, part, nnspec, model, write):
+    model(listing, f"{top}.safetensors", f"{part}/model.safetensors")
+    shutil.copytree("in", "other")
+    assert nnspec("diff in other")[:2] == (0, "4 identical, 0 different\n")
+    write(f"other/{part}/model.safetensors", {"fc.weight": [1e9], "norm.weight": [0.1]})
+    ran = nnspec("diff in other")
+    assert ran.status == 1 and f"{part}/fc.weight" in ran.out
+    assert f"overflows, in {part}/fc.weight" in nnspec("audit other --to half").out
+    assert part in nnspec("convert in one.safetensors").err
+
+
+@pytest.mark.parametrize(
+    "config, start",
+    [
+        (
+            {"task_type": "SEQ_CLS", "base_model_name_or_path": "it's\n", "revision": "v2"},
+            "transformers.AutoModelForSequenceClassification.from_pretrained("
+            "\"it's\\n\", revision='v2', dtype='float16')",
+        ),
+        (
+            {
+                "auto_mapping": {"base_model_class": "exit()", "parent_library": "transformers"},
+                "base_model_name_or_path": "base",
+            },
+            "base_model_in_float16",
+        ),
+    ],
+)
+def test_an_adapter_gets_the_call_that_loads_it(config, start, nnspec, model):
+    model("adapter_model.safetensors")
+    Path("in/adapter_config.json").write_text(json.dumps(config))
+    call = f"peft.PeftModel.from_pretrained({start}, 'out', autocast_adapter_dtype=False)"
+    assert call in nnspec("convert in out --to half").out
+    assert tree()["adapter_config.json"] == tree("in")["adapter_config.json"]
+
+
 def test_a_refusal_in_any_part_leaves_the_output_as_it_was(nnspec, model, write):
     model("modules.json", "config.json", "model.safetensors", "2_Dense/config.json")
     write("in/2_Dense/model.safetensors", {"w": [1e9]})

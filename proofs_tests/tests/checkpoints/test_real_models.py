@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import nnimpl
-from nncheck.checkpoints.hub import download
+from nncheck.checkpoints.hub import Repository
 
 pytestmark = pytest.mark.external
 RESNET = "hf://timm/resnet18.a1_in1k"
@@ -38,7 +38,7 @@ def test_real_models_round_trip_bit_for_bit_and_open_in_pytorch(model, nnspec):
     import safetensors.torch
     import torch
 
-    original = download(model)
+    original = Repository(model).checkpoint()
     nnimpl.save(nnimpl.load(original), "saved")
     assert nnspec(f"convert {original} converted").status == 0
     expected = safetensors.torch.load_file(original)
@@ -77,30 +77,43 @@ def test_a_converted_model_loads_in_bfloat16_with_no_further_step(
     shutil.rmtree("out")
 
 
-def test_a_converted_lora_adapter_loads_in_bfloat16_on_its_converted_base(nnspec, torch):
+@pytest.mark.parametrize("task", ["CAUSAL_LM", None])
+def test_the_calls_printed_for_a_lora_adapter_load_it_in_bfloat16(task, nnspec, torch):
     import peft
-    from transformers import AutoModelForCausalLM
+    import transformers
 
-    assert nnspec(f"convert {DISTILGPT2} base --to bfloat16").status == 0
-    base = os.path.abspath("base")
-    config = peft.LoraConfig(task_type="CAUSAL_LM", fan_in_fan_out=True, init_lora_weights=False)
-    trained = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), config)
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    config = peft.LoraConfig(task_type=task, fan_in_fan_out=True, init_lora_weights=False)
+    trained = peft.get_peft_model(load("distilbert/distilgpt2"), config)
     trained.save_pretrained("lora")
-    before = nnimpl.load("lora")
-    assert {tensor.dtype for tensor in before.values()} == {nnimpl.float32}
-    assert nnspec("convert lora out --to bfloat16").status == 0
-    assert {tensor.dtype for tensor in nnimpl.load("out").values()} == {nnimpl.bfloat16}
+    assert {tensor.dtype for tensor in nnimpl.load("lora").values()} == {nnimpl.float32}
+    printed = nnspec("convert lora out --to bfloat16").out.splitlines()
+    calls = [line.strip() for line in printed if "from_pretrained" in line]
+    assert len(calls) == 2
 
     def adapter(model):
         return [value for name, value in model.named_parameters() if "lora_" in name]
 
-    model = AutoModelForCausalLM.from_pretrained("./out")
-    assert dtypes(model) == {"torch.bfloat16"} and len(adapter(model)) == len(before)
-    # PEFT's own loader widens every adapter to float32 by default, whatever the file holds.
-    wrapped = peft.PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), "./out")
-    for original, *loaded in zip(*map(adapter, (trained, model, wrapped)), strict=True):
-        assert all(torch.equal(one.float(), original.bfloat16().float()) for one in loaded)
-    shutil.rmtree("base")
+    for call in calls:
+        model = eval(call, {"peft": peft, "transformers": transformers})
+        assert dtypes(model) == {"torch.bfloat16"}
+        for original, loaded in zip(adapter(trained), adapter(model), strict=True):
+            assert torch.equal(loaded, original.bfloat16())
+
+
+def test_an_adapter_loads_in_the_dtype_of_the_base_that_it_names(nnspec, torch):
+    import peft
+    from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
+
+    GPT2LMHeadModel(GPT2Config(n_embd=8, n_layer=1, n_head=2)).save_pretrained("float32")
+    assert nnspec("convert float32 bfloat16 --to bfloat16").status == 0
+    for base in ("float32", "bfloat16"):
+        config = peft.LoraConfig(task_type="CAUSAL_LM", fan_in_fan_out=True)
+        peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), config).save_pretrained("a")
+        assert nnspec("convert a out --to bfloat16 --force").status == 0
+        assert dtypes(AutoModelForCausalLM.from_pretrained("out")) == {f"torch.{base}"}
+        widened = peft.AutoPeftModelForCausalLM.from_pretrained("./out")
+        assert dtypes(widened) == {f"torch.{base}", "torch.float32"}
 
 
 def test_a_real_optimizer_state_converts(nnspec, torch):
@@ -120,7 +133,7 @@ def test_a_real_optimizer_state_converts(nnspec, torch):
 def test_distilgpt2_in_block_formats_streams_and_matches_numpy(nnspec, quantized_by_numpy):
     import safetensors
 
-    path = download(DISTILGPT2)
+    path = Repository(DISTILGPT2).checkpoint()
     tracemalloc.start()
     try:
         ran = nnspec(f"audit {DISTILGPT2} --to mxfp4 --to nvfp4 --to mxfp8 --json report.json")

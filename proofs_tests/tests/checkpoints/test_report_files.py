@@ -110,7 +110,7 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path, write):
 
 @pytest.mark.parametrize(
     "line, status",
-    [("check --only cast.rounds-once --jobs 1 --duration 0.000001", 0), ("diff a b", 1)],
+    [("check --only load.wrong-shape --jobs 1 --duration 0.000001", 0), ("diff a b", 1)],
 )
 def test_a_reader_that_leaves_does_not_change_the_verdict(line, status, tmp_path, write):
     write("a", {"w": [1]})
