@@ -28,7 +28,7 @@ def open_backend() -> Backend:
     if importlib.util.find_spec("mlx") is None:
         raise RuntimeError("the metal device needs MLX: pip install 'nnspec[metal]'")
     # Recent Apple GPUs otherwise keep only ten fraction bits in a float32 matrix product.
-    os.environ.setdefault("MLX_ENABLE_TF32", "0")
+    allows_tf32 = os.environ.setdefault("MLX_ENABLE_TF32", "0") != "0"
     if choice == "gpu" and not has_gpu():
         raise RuntimeError(
             "the metal device needs an Apple GPU, and this machine has none; "
@@ -36,7 +36,13 @@ def open_backend() -> Backend:
         )
     from nnmetal.backend import MetalBackend
 
-    return MetalBackend(on_gpu=choice == "gpu")
+    backend = MetalBackend(on_gpu=choice == "gpu")
+    if not (allows_tf32 or backend.keeps_float32()):
+        raise RuntimeError(
+            "MLX was used before the metal device, and rounds float32 products to TF32; "
+            "start the program with MLX_ENABLE_TF32=0, or with 1 to accept that"
+        )
+    return backend
 
 
 def describe() -> str:

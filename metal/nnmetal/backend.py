@@ -25,6 +25,12 @@ class MetalBackend(FusedFormulas, Backend):
         self._pending = Pending()
         self._run_cast = casts.run_shader if on_gpu else casts.run_operations
 
+    def keeps_float32(self) -> bool:
+        """Whether a matrix product keeps every fraction bit, which TF32 does not."""
+        with self.computing():
+            values = mx.full((128, 128), 1 + 2.0**-23)
+            return bool(mx.array_equal(mx.matmul(values, mx.eye(128)), values))
+
     def __str__(self) -> str:
         if self._on_gpu:
             return f"MLX {mx.__version__} on the Apple GPU, with casts in Metal shaders"

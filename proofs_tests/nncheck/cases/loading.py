@@ -218,7 +218,8 @@ def failure_inside_load(fw: Any) -> None:
 
     class Unreliable(fw.Tensor):
         def __getattribute__(self, name: str) -> Any:
-            use()
+            if not name.startswith("__"):
+                use()
             return super().__getattribute__(name)
 
     class Stateful(fw.nn.Module):

@@ -37,6 +37,17 @@ def test_the_cpu_stands_in_only_when_asked():
     assert "must be 'gpu' or 'cpu'" in in_a_new_process("tpu").stderr
 
 
+def test_the_device_does_not_start_on_rounded_products_unless_they_were_asked_for(monkeypatch):
+    import mlx.core as mx
+
+    monkeypatch.setattr(mx, "matmul", lambda a, b: a.astype(mx.float16) @ b)
+    monkeypatch.setenv("MLX_ENABLE_TF32", "0")
+    with pytest.raises(RuntimeError, match="TF32"):
+        nnmetal.open_backend()
+    monkeypatch.setenv("MLX_ENABLE_TF32", "1")
+    assert not nnmetal.open_backend().keeps_float32()
+
+
 @pytest.mark.filterwarnings("ignore:.*imaginary")
 @pytest.mark.parametrize("source", HELD, ids=str)
 def test_every_cast_gives_the_bits_that_the_cpu_gives(source):
