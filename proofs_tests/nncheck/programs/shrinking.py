@@ -54,6 +54,7 @@ def shrink(
             _drops,
             _merges,
             _flattenings,
+            _separations,
             _plainer_tensors,
             _plainer_operations,
             _plainer_names,
@@ -81,11 +82,32 @@ def _drops(program: Program) -> Iterator[Program]:
     for index in reversed(range(len(rest))):
         if not isinstance(program[index], MAKERS):
             yield _with(program, index)
+        if isinstance(program[index], ops.Append | ops.Insert):
+            yield from (_with((*rest, nearer), index) for nearer in _with_nearer_index(last))
     for op in rest:
         if isinstance(op, MAKERS) and op.into not in handles_in(last).values():
             yield (*(one for one in rest if op.into not in handles_in(one).values()), last)
     for name in _names(program):
         yield (*(op for op in rest if name not in _names((op,))), last)
+
+
+def _with_nearer_index(op: ops.Op) -> Iterator[ops.Op]:
+    """For a list that has lost a member."""
+    for field in ("index", "start", "stop"):
+        if place := getattr(op, field, 0):
+            yield replace(op, **{field: place - 1 if place > 0 else place + 1})
+
+
+def _separations(program: Program) -> Iterator[Program]:
+    """Give a second holder an object of its own, so that a tie stays only if the fault needs it."""
+    makers = {op.into: op for op in program if isinstance(op, MAKERS)}
+    given = [handles_in(op).get("value") for op in program]
+    for at, (op, value) in enumerate(zip(program, given, strict=True)):
+        if value in makers and value in given[:at]:
+            own = f"{value[0]}{8000 + len(program) + at}"
+            yield _with(
+                program, at, replace(makers[value], into=own), replace(op, **{"value": own})
+            )
 
 
 def _names(program: Program) -> list[str]:
