@@ -122,8 +122,10 @@ class _Walk:
         while pending:
             path, depth, a, b = pending.pop()
             parts = _parts(a, b)
-            if parts is None:
-                self._leaf(path, a, b)
+            if a is _ABSENT or b is _ABSENT:
+                self.differences.append(Difference(path, f"only-in-{'b' if a is _ABSENT else 'a'}"))
+            elif parts is None:
+                self.entry(path, a, b)
             elif (id(a), id(b)) not in seen:
                 seen[id(a), id(b)] = a, b
                 left -= len(parts)
@@ -137,12 +139,6 @@ class _Walk:
                 else:
                     for name, x, y in reversed(parts):
                         pending.append((".".join(filter(None, (path, name))), depth + 1, x, y))
-
-    def _leaf(self, path: str, a: object, b: object) -> None:
-        if a is _ABSENT or b is _ABSENT:
-            self.differences.append(Difference(path, f"only-in-{'b' if a is _ABSENT else 'a'}"))
-        else:
-            self.entry(path, a, b)
 
 
 def _are_scalars(value: object) -> bool:

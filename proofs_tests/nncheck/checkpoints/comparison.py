@@ -50,11 +50,12 @@ class Comparison:
 def _cause(found: Difference) -> object:
     if found.only_rounded or found.reversed or found.kind in ("renamed", "transposed"):
         return found.kind, found.detail
-    return found.within_tolerance and (found.kind, found.detail.partition(",")[0] * _is_cast(found))
+    return found.within_tolerance and (found.kind, _dtypes(found))
 
 
-def _is_cast(found: Difference) -> bool:
-    return found.kind == "dtype"
+def _dtypes(found: Difference) -> str:
+    """Such as "float32 -> float16, ", if the dtypes differ."""
+    return f"{found.detail.partition(',')[0]}, " if found.kind == "dtype" else ""
 
 
 def _line(group: list[Difference]) -> str:
@@ -68,8 +69,7 @@ def _line(group: list[Difference]) -> str:
     elif kind == "renamed":
         detail = ""
     if first.within_tolerance and not (first.only_rounded or first.reversed):
-        dtypes = f"{detail.partition(',')[0]}, " * _is_cast(first)
-        kind, detail = kind if dtypes else "close", f"{dtypes}within the tolerance"
+        kind, detail = kind if _dtypes(first) else "close", f"{_dtypes(first)}within the tolerance"
     size = ""
     if first.rel_l2 is not None:
         largest = max(found.max_abs or 0 for found in group)

@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 from nncheck.errors import CannotRun
-from nnimpl.files import shards
+from nnimpl.files import Checkpoint, shards, write_checkpoint
 from nnimpl.files.folders import is_index
 from nnimpl.files.writing import FileFormat
 
@@ -29,13 +30,18 @@ class Destination:
     format: FileFormat
     shard_size: int | None = None
     is_folder: bool = False
-    # Nothing says whether it is a file or a folder, so it will be what the input is.
-    is_open: bool = False
+    # Also if nothing says what it is, since it then becomes what the input is.
+    may_be_folder: bool = True
 
     def replaced(self) -> list[Path]:
         if self.is_folder:
             return shards.files_in(self.path)
         return [self.path] if os.path.lexists(self.path) else []
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        require_apart(checkpoint.files, self.replaced())
+        size = (self.shard_size or DEFAULT_SHARD_SIZE) if self.is_folder else None
+        write_checkpoint(checkpoint, self.path, self.format, size)
 
 
 def parse_destination(text: str, format: str | None, shard_size: str | None) -> Destination:
@@ -53,7 +59,7 @@ def parse_destination(text: str, format: str | None, shard_size: str | None) -> 
     chosen = chosen or _BY_SUFFIX.get(suffix, "safetensors")
     if not (shard_size or text.endswith("/") or path.is_dir()):
         is_file = format or suffix in _BY_SUFFIX or os.path.lexists(path)
-        return Destination(path, chosen, is_open=not is_file)
+        return Destination(path, chosen, may_be_folder=not is_file)
     if chosen != "safetensors":
         raise CannotRun(f"{chosen} is one file; it has no folder and no shards")
     if not path.is_dir() and (path.exists() or suffix == ".safetensors"):
@@ -66,3 +72,15 @@ def _bytes(text: str) -> int:
     if not parts or not (size := int(float(parts[1]) * _UNITS[parts[2]])):
         raise CannotRun(f"{text} is not a size such as 500MB or 2GB")
     return size
+
+
+def require_free(replaced: list[Path], force: bool) -> None:
+    if replaced and not force:
+        raise CannotRun(f"{replaced[0]} exists; --force replaces it")
+
+
+def require_apart(read: Iterable[Path], outputs: Iterable[Path]) -> None:
+    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, read)}
+    for output in outputs:
+        if output.exists() and (output.stat().st_dev, output.stat().st_ino) in inputs:
+            raise CannotRun(f"{output} is part of the input; write somewhere else")

@@ -69,7 +69,11 @@ def _compare_in_place(
         return Difference(key, "dtype", f"{dtypes}, from {kinds[0]} to {kinds[1]}"), None
     if a.scalar != b.scalar and not methods(a.scalar, b.scalar):
         return Difference(key, "dtype", f"{dtypes}; no cast is defined between these"), None
-    found = _compare_bits(key, a, b) if a.scalar == b.scalar else _compare_casts(key, a, b, dtypes)
+    if a.scalar == b.scalar:
+        wrong, summary = _wrong_values(a, b, lambda block: block)
+        found = Difference(key, "bits", summary, wrong) if wrong else None
+    else:
+        found = _compare_casts(key, a, b, dtypes)
     if not found or not _can_measure(a, b):
         return found, None
     change = measure_change(a, b, tolerance)
@@ -85,11 +89,6 @@ def _compare_in_place(
 def _can_measure(a: Stored, b: Stored) -> bool:
     formats = (scalar for scalar in (a.scalar, b.scalar) if not isinstance(scalar, DType))
     return kind_of(a.scalar) == kind_of(b.scalar) and widened(*formats) is not None
-
-
-def _compare_bits(key: str, a: Stored, b: Stored) -> Difference | None:
-    wrong, summary = _wrong_values(a, b, lambda block: block)
-    return Difference(key, "bits", summary, wrong) if wrong else None
 
 
 def _compare_casts(key: str, a: Stored, b: Stored, dtypes: str) -> Difference:
@@ -112,12 +111,11 @@ def _wrong_values(a: Stored, b: Stored, expect: Method) -> tuple[int, str]:
         differs = mismatches(expected, new, b.scalar, any_nan=is_cast)
         if differs.any():
             at = int(differs.argmax())
-            example = example or (
-                f"at {list(map(int, np.unravel_index(start + at, a.shape)))} A has "
-                f"{_show(old, at, a.scalar)} and B has {_show(new, at, b.scalar)}"
-                + f", not {_show(expected, at, b.scalar)}"
-                * is_cast
-            )
+            if not example:
+                place = list(map(int, np.unravel_index(start + at, a.shape)))
+                example = f"at {place} A has {_show(old, at, a.scalar)}"
+                example += f" and B has {_show(new, at, b.scalar)}"
+                example += f", not {_show(expected, at, b.scalar)}" if is_cast else ""
             wrong += int(differs.sum())
         start += old.size
     return wrong, f"{wrong:,} of {a.count:,} values differ; {example}"

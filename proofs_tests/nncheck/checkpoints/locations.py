@@ -1,7 +1,7 @@
 """From what a user typed (a file, a folder or `hf://owner/model`) to an open checkpoint."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -74,10 +74,3 @@ def _joined(found: dict[str, Checkpoint]) -> Checkpoint:
 
 def _tell(text: str) -> None:
     print(f"nnspec: {printable(text)}", file=sys.stderr)
-
-
-def require_apart(read: Iterable[Path], outputs: Iterable[Path]) -> None:
-    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, read)}
-    for output in outputs:
-        if output.exists() and (output.stat().st_dev, output.stat().st_ino) in inputs:
-            raise CannotRun(f"{output} is part of the input; write somewhere else")

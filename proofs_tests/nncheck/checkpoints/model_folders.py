@@ -32,17 +32,8 @@ class ModelFolder:
     # Paths from the top of the folder.
     names: list[str]
     file: Callable[[str], Path]
-    checkpoint: Callable[[str], Path]
-
-    def weights(self) -> list[str]:
-        """The checkpoint at the top, and those in the folders of the model's parts."""
-        folders, chosen = _by_folder(self.names), []
-        for folder in checkpoint_folders(self.names):
-            try:
-                chosen.append(posixpath.join(folder, choose_checkpoint(folders.get(folder, []))))
-            except CheckpointError as error:
-                raise CheckpointError(f"{folder}: {error}" if folder else str(error)) from None
-        return chosen
+    # The checkpoint at the top, and those in the folders of the model's parts.
+    weights: dict[str, Path]
 
     def side_files(self, weights: dict[str, Checkpoint]) -> tuple[list[str], list[str]]:
         """What to copy, and what to leave out since it holds weights that are not converted."""
@@ -98,7 +89,8 @@ def model_folder(location: str, output: Path) -> ModelFolder | None:
         top = Path(location)
         if not top.is_dir() or (output.exists() and output.samefile(top)):
             return None
-        return ModelFolder(_limited(_walk(top, output), location), top.joinpath, top.joinpath)
+        names = _limited(_walk(top, output), location)
+        return ModelFolder(names, top.joinpath, _weights(location, names, top.joinpath))
     repository = hub.Repository(location)
     if repository.path in repository.names:
         return None
@@ -109,7 +101,17 @@ def model_folder(location: str, output: Path) -> ModelFolder | None:
             f"the cache holds no config for {location}, so a folder would not load; "
             "go online, or name a .safetensors file to write only the weights"
         )
-    return ModelFolder(names, repository.file, repository.checkpoint)
+    return ModelFolder(names, repository.file, _weights(location, names, repository.checkpoint))
+
+
+def _weights(location: str, names: list[str], fetch: Callable[[str], Path]) -> dict[str, Path]:
+    folders, chosen = _by_folder(names), []
+    for folder in checkpoint_folders(names):
+        try:
+            chosen.append(posixpath.join(folder, choose_checkpoint(folders.get(folder, []))))
+        except CheckpointError as error:
+            raise CannotRun(": ".join(filter(None, (location, folder, str(error))))) from None
+    return {name: fetch(name) for name in chosen}
 
 
 def names_for(name: str, checkpoint: Checkpoint, is_cast: bool, same_split: bool) -> Names:

@@ -1,6 +1,7 @@
 """`nnspec convert`: a checkpoint in another dtype or format."""
 
 import sys
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -64,11 +65,13 @@ def convert(
 ) -> None:
     """Write a checkpoint, or a model's whole folder, in another dtype or format."""
     from nncheck.checkpoints.converting import Conversion
-    from nncheck.checkpoints.destinations import parse_destination
+    from nncheck.checkpoints.destinations import parse_destination, require_free
+    from nncheck.checkpoints.folder_writing import listed, write_folder
     from nncheck.checkpoints.keeping import Keep
+    from nncheck.checkpoints.locations import opened
     from nncheck.checkpoints.losses import parse_target
+    from nncheck.checkpoints.model_folders import model_folder
     from nncheck.checkpoints.ordering import in_order, read_order
-    from nncheck.checkpoints.outputs import listed, prepared
     from nncheck.checkpoints.quantized import quantized_tensors
     from nnimpl.files.checkpoint import name_of
 
@@ -78,15 +81,25 @@ def convert(
         raise CannotRun("each of --keep, --saturate, --allow-underflow and --allow-loss needs --to")
     keys, kept = None if order is None else read_order(order), Keep(keep)
     destination = parse_destination(output, format, shard_size)
-    with prepared(source, destination, key, force, dtype) as job:
+    folder = model_folder(source, destination.path) if destination.may_be_folder else None
+    if not folder:
+        require_free(destination.replaced(), force)
+    with ExitStack() as stack:
+        places = folder.weights if folder else {"": source}
+        inputs = {name: stack.enter_context(opened(str(at), key)) for name, at in places.items()}
         if keys is not None:
-            job.checkpoints = {name: in_order(c, keys) for name, c in job.checkpoints.items()}
-        checkpoints = list(job.checkpoints.values())
+            inputs = {name: in_order(checkpoint, keys) for name, checkpoint in inputs.items()}
+        checkpoints = list(inputs.values())
         kept.require_matches(checkpoints)
         tensors = {stored: name for c in checkpoints for name, stored in c.tensors().items()}
-        with progress("Converting", sum(stored.count for stored in tensors)) as advance:
-            conversion = Conversion(to, kept, advance, saturate, allow_underflow, allow_loss)
-            job.run(conversion)
+        advance = stack.enter_context(progress("Converting", sum(t.count for t in tensors)))
+        conversion = Conversion(to, kept, advance, saturate, allow_underflow, allow_loss)
+        results = {name: conversion.of(checkpoint) for name, checkpoint in inputs.items()}
+        notes = []
+        if folder:
+            notes = write_folder(folder, results, destination, dtype, force)
+        else:
+            destination.write(results[""])
     for what, count in conversion.altered.items():
         print(f"nnspec: {what}: {count:,}", file=sys.stderr)
     for what, among in (
@@ -96,7 +109,7 @@ def convert(
         if to and (found := set().union(*map(among, checkpoints))):
             names = [name for stored, name in tensors.items() if stored in found]
             print(f"{what}: {len(names):,} ({listed(names, 4)}).")
-    print(*job.notes, f"Values that became zero: {conversion.zeroed:,}.", sep="\n")
+    print(*notes, f"Values that became zero: {conversion.zeroed:,}.", sep="\n")
     nameless = (
         ""
         if destination.format == "safetensors"

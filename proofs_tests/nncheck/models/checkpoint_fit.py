@@ -35,14 +35,9 @@ def read_state(driver: Driver, location: str, key: str | None) -> State:
             name = name_of(stored.scalar)
             if not (isinstance(stored.scalar, DType) and hasattr(driver.package, name)):
                 raise CannotRun(f"{keys[0]} is {name}, which {driver.package.__name__} lacks")
-            words = (
-                stored.read()
-                .ravel()
-                .view(f"u{stored.scalar.itemsize // (1 + stored.scalar.is_complex)}")
-            )
-            tensor = driver.functions["from_bits"](
-                words, getattr(driver.package, name), stored.shape
-            )
+            size = stored.scalar.itemsize // (1 + stored.scalar.is_complex)
+            words, dtype = stored.read().ravel().view(f"u{size}"), getattr(driver.package, name)
+            tensor = driver.functions["from_bits"](words, dtype, stored.shape)
             state.update(dict.fromkeys(keys, tensor))
     if checkpoint.module_metadata is not None:
         vars(state)["_metadata"] = checkpoint.module_metadata
@@ -157,10 +152,8 @@ def _cast(values: Array, dtype: np.dtype[Any]) -> tuple[str, bool]:
         loss = measure(values, source, target)
         if loss.destroyed:
             return f"{what}, which cannot hold {loss.destroyed:,} of its values", True
-        return (
-            f"{what}, which rounds {loss.inexact:,} values" if loss.inexact else f"{what}, exactly",
-            False,
-        )
+        how = f"which rounds {loss.inexact:,} values" if loss.inexact else "exactly"
+        return f"{what}, {how}", False
     changed = np.count_nonzero(wide(values) != wide(values.astype(dtype)))
     if changed or is_float(values) > follows_casts(target):
         return f"{what}, which changes {changed:,} of its values", bool(changed)

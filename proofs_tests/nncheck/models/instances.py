@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nncheck.models.slots import filled_slots, slots, ties
-from nncheck.models.tensors import has_values, values_of
+from nncheck.models.tensors import values_of
 from nncheck.models.values import Leaves, is_float, leaves
 from nncheck.runner.loading import Driver
 from nnimpl.files.checkpoint import Array
@@ -99,11 +99,7 @@ class Subject:
     ) -> dict[str, str]:
         """Strict in effect, but it gives each wrong key, and slots without values are let off."""
         state, tensor = source.state_dict(), self.driver.package.Tensor
-        empty = {
-            p
-            for p, s in slots(self.driver, source).items()
-            if not has_values(self.driver, s.tensor)
-        }
+        empty = slots(self.driver, source).keys() - filled_slots(self.driver, source).keys()
         for key in empty:
             state.pop(key, None)
         for key in [key for key in state if not isinstance(state[key], tensor)]:

@@ -14,6 +14,7 @@ from nncheck.models.instances import Subject
 from nncheck.models.slots import distinct_modules
 from nncheck.models.values import Leaves, first_difference, leaves
 
+Hook = Callable[..., Any]
 # Runs the model under a seed, and gives its output.
 Observer = Callable[[Any, int], Leaves]
 # Sets up two runs that should agree, and makes both through the observer.
@@ -55,13 +56,26 @@ def traced(subject: Subject, model: Any) -> Iterator[Trace]:
             pass  # The model has caught an exception of a layer.
         record(path, True, path, output)
 
+    with hooked(model, enter, leave):
+        yield trace
+
+
+@contextmanager
+def hooked(model: Any, enter: Hook, leave: Hook, outermost: bool = False) -> Iterator[None]:
+    """Hooks on every layer, which get its path first.
+
+    With `outermost`, `enter` runs before the layer's own hooks, and `leave` even if it raises.
+    """
     with ExitStack() as hooks:
         for path, module in distinct_modules(model).items():
+            before, after = partial(enter, path), partial(leave, path)
             with suppress(RuntimeError):  # A TorchScript module takes no hooks.
-                first = module.register_forward_pre_hook(partial(enter, path), with_kwargs=True)
+                first = module.register_forward_pre_hook(
+                    before, with_kwargs=True, prepend=outermost
+                )
                 hooks.enter_context(first)
-                hooks.enter_context(module.register_forward_hook(partial(leave, path)))
-        yield trace
+                hooks.enter_context(module.register_forward_hook(after, always_call=outermost))
+        yield
 
 
 def disagreement(subject: Subject, experiment: Experiment) -> tuple[str, str] | None:

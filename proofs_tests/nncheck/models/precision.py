@@ -1,7 +1,7 @@
 """`--to DTYPE`: the cast model, run beside the original."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from nncheck.checkpoints.losses import parse_target, range_of
 from nncheck.errors import CannotRun
 from nncheck.models.instances import Subject, in_mode, raised
-from nncheck.models.layer_calls import Trace, traced
+from nncheck.models.layer_calls import Trace, hooked, traced
 from nncheck.models.report import Rounding, Survival, percent
-from nncheck.models.slots import distinct_modules, filled_slots, ties
+from nncheck.models.slots import filled_slots, ties
 from nncheck.models.tensors import values_of
 from nncheck.models.values import Leaves, arrays_in, error_of, is_float, is_masked, wide
 from nnimpl.files.checkpoint import name_of
@@ -62,8 +62,7 @@ def survival(
     return Survival(dtype, not problems, result, buffers[:_BUFFERS_SHOWN]), problems
 
 
-@contextmanager
-def _casting_inputs(subject: Subject, model: Any, dtype: str) -> Iterator[None]:
+def _casting_inputs(subject: Subject, model: Any, dtype: str) -> AbstractContextManager[None]:
     """The user's function feeds the original's dtype, to the model or straight to its parts."""
     package, depth = subject.driver.package, 0
 
@@ -76,7 +75,7 @@ def _casting_inputs(subject: Subject, model: Any, dtype: str) -> Iterator[None]:
             return value._make(map(converted, value))
         return type(value)(map(converted, value)) if type(value) in (list, tuple) else value
 
-    def enter(module: Any, args: Any, kwargs: Any) -> Any:
+    def enter(path: str, module: Any, args: Any, kwargs: Any) -> Any:
         nonlocal depth
         depth += 1
         return converted((args, kwargs)) if depth == 1 else None
@@ -85,13 +84,7 @@ def _casting_inputs(subject: Subject, model: Any, dtype: str) -> Iterator[None]:
         nonlocal depth
         depth -= 1
 
-    with ExitStack() as hooks:
-        for module in distinct_modules(model).values():
-            with suppress(RuntimeError):  # A TorchScript module takes no hooks.
-                first = module.register_forward_pre_hook(enter, with_kwargs=True, prepend=True)
-                hooks.enter_context(first)
-                hooks.enter_context(module.register_forward_hook(leave, always_call=True))
-        yield
+    return hooked(model, enter, leave, outermost=True)
 
 
 def _overflow(before: Any, after: Any, dtype: str) -> str:

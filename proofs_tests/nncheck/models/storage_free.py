@@ -21,7 +21,11 @@ def storage_free_load(subject: Subject, assign: bool) -> Problems:
 
     def pair() -> tuple[Any, Any]:
         source = subject.stepped(subject.ready())
-        return source, _filled(subject, source, assign)
+        target = _hollow(subject)
+        if not assign:
+            _to_empty(subject, target, like=source)
+        subject.load(source, target, assign)
+        return source, target
 
     try:
         _hollow(subject)
@@ -80,14 +84,6 @@ def _constructor_of(subject: Subject, error: BaseException) -> str:
 def _hollow(subject: Subject) -> Any:
     with subject.driver.functions["without_storage"]():
         return subject.build()
-
-
-def _filled(subject: Subject, source: Any, assign: bool) -> Any:
-    target = _hollow(subject)
-    if not assign:
-        _to_empty(subject, target, like=source)
-    subject.load(source, target, assign)
-    return target
 
 
 def _to_empty(subject: Subject, model: Any, like: Any) -> None:

@@ -39,6 +39,5 @@ def values_of(driver: Driver, tensor: Any) -> Array:
 
 def address_of(driver: Driver, tensor: Any) -> int:
     """Where the values begin; 0 if there is no such place."""
-    return (
-        int(driver.functions["storage_of"](tensor)) if driver.functions["is_dense"](tensor) else 0
-    )
+    is_dense = driver.functions["is_dense"](tensor)
+    return int(driver.functions["storage_of"](tensor)) if is_dense else 0
