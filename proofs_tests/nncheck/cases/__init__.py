@@ -4,7 +4,7 @@ Each is one plain function that takes a package with PyTorch's names, and assert
 it imports only the standard library and numpy.
 """
 
-from nncheck.cases import arguments, arrays, copying, hooks, loading, names, subclassing
+from nncheck.cases import arguments, arrays, copying, hooks, lifetimes, loading, names, subclassing
 from nncheck.cases.registry import CASES, Case
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "arrays",
     "copying",
     "hooks",
+    "lifetimes",
     "loading",
     "names",
     "subclassing",

@@ -1,4 +1,4 @@
-"""Copies of a subclass that uses Python's own protocols."""
+"""Copies of subclasses that use Python's own protocols, and of layers that are not yet made."""
 
 import copy
 import pickle
@@ -96,3 +96,17 @@ def parameter_attributes(fw: Any, method: str, subclass: bool) -> None:
     else:
         module = pickle.loads(pickle.dumps(module)) if method == "pickle" else copy.deepcopy(module)
     assert isinstance(module.weight, kind) and (subclass or hasattr(module.weight, "no_decay"))
+
+
+@case(
+    "lazy.shallow-copy",
+    "A shallow copy of a lazy layer cannot be called",
+    "copy_shallow",
+    "new_lazy_linear",
+)
+def shallow_copy_of_lazy_layer(fw: Any) -> None:
+    """A shallow copy of a lazy layer can be called after the layer has made its weights."""
+    layer = fw.nn.LazyLinear(2)
+    twin = copy.copy(layer)
+    layer(fw.ones((1, 3)))
+    assert list(twin(fw.ones((1, 3))).shape) == [1, 2]

@@ -69,7 +69,8 @@ def _is_bystander(difference: Difference, before: State, after: State) -> bool:
 
 def is_narrow(clause: Clause) -> bool:
     """Whether it fires in so special a situation that all that goes wrong there is one fault."""
-    return clause.id in _PARTICULAR and clause.decides is not ANYTHING
+    is_special = clause.id in _PARTICULAR or clause.id.endswith("keeps-ties")
+    return is_special and clause.decides is not ANYTHING
 
 
 LAW_OF_TIES = 7

@@ -1,11 +1,16 @@
-"""Other ways to do what an operation does, for a program that steps around a fault in it."""
+"""Other ways to do the same thing: to step around a fault, or to tell what the fault needs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
+from nncheck.programs.format import Program
 from nnspec.machine import operations as ops
 from nnspec.machine.heap import State
 from nnspec.module.moving import FLOAT_SHORTHANDS
+
+_LISTS = ("Sequential", "ModuleList")
 
 
 def alternatives(state: State, op: ops.Op) -> Iterator[ops.Op]:
@@ -26,3 +31,24 @@ def alternatives(state: State, op: ops.Op) -> Iterator[ops.Op]:
             yield ops.Train(op.module, False)
         case ops.Copy():
             yield ops.Copy(op.module, op.into, "deepcopy" if op.method == "pickle" else "pickle")
+
+
+def with_other_members(program: Program) -> list[Program]:
+    """With buffers for its parameters, and with the other kind of list for its lists."""
+    made = {op.into for op in program if isinstance(op, ops.NewTensor) and op.parameter}
+    others = [tuple(_with_buffer(op, made) for op in program)]
+    others += [tuple(_with_kind(op, *kinds) for op in program) for kinds in permutations(_LISTS)]
+    return [other for other in others if other != program]
+
+
+def _with_kind(op: ops.Op, old: str, new: Any) -> ops.Op:
+    return replace(op, kind=new) if isinstance(op, ops.NewModule) and op.kind == old else op
+
+
+def _with_buffer(op: ops.Op, parameters: set[str]) -> ops.Op:
+    match op:
+        case ops.NewTensor():
+            return replace(op, parameter=False, requires_grad=False)
+        case ops.SetAttr() | ops.Register() if op.value in parameters:
+            return ops.Register(op.module, "register_buffer", op.name, op.value)
+    return op

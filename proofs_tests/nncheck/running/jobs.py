@@ -14,6 +14,7 @@ from nncheck.judging.findings import Finding, Signature, is_explained, write_up
 from nncheck.judging.judge import Coverage, Judge, broken
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs import generation
+from nncheck.programs.alternatives import with_other_members
 from nncheck.programs.building import Builder, Trigger
 from nncheck.programs.checks import CHECKS, forms_of
 from nncheck.programs.format import Program
@@ -278,6 +279,7 @@ class WriteUp:
             return None
 
         can_run_again = first.difference is not None or first.wrong.startswith(DRIVER_AT_FAULT)
+        alike: list[Divergence | None] = []
         if self.shrinks and can_run_again and not isinstance(first.program[-1], Cast):
             small = shrink(
                 judge.profile,
@@ -286,7 +288,12 @@ class WriteUp:
                 judge.backend.fitted,
             )
             best = again(trace_covered(judge.profile, small)) or first
+            others = (trace_covered(judge.profile, p) for p in with_other_members(small))
+            alike = [again(other) for other in others if len(other.program) == len(small)]
         finding = write_up(judge, best)
+        for other in alike:  # a fault that two programs show needs only what both have
+            if other and other.clause is best.clause:
+                finding.trigger &= other.tags
         finding.repro = verified_script(judge, best) if self.has_script else None
         return finding
 

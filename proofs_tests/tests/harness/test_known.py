@@ -58,6 +58,18 @@ def test_the_same_result_without_the_known_trigger_is_new(verdict):
     assert verdict(both, "--duration 0.5s --known") == (1, "fail")
 
 
+@pytest.mark.parametrize(("slots", "needed"), [("parameters", ["parameter"]), ("both", [])])
+def test_a_trigger_names_a_kind_of_slot_only_if_the_fault_needs_it(verdict, slots, needed):
+    lines = f"""
+        parameters = lambda self: [*self.named_parameters()]
+        both = lambda self: [*self.named_parameters(), *self.named_buffers()]
+        nn.Module.cpu = lambda self: None if {slots}(self) else self
+    """
+    verdict(lines, "--duration 0.5s --write-known", "to.shorthands")
+    faults = read_known(Path("known.json")).faults
+    assert [sorted(f.trigger) for f in faults if f.clause.id == "to.shorthands"] == [needed]
+
+
 def test_two_known_faults_that_meet_in_one_call_are_no_new_one():
     refusal, cycles = CHECKS["to.needs-floating-dtype"], CHECKS["walk.ends-on-cycles"]
     accepts = Signature(refusal, "accepts", frozenset({"to an integer"}), False)

@@ -216,7 +216,7 @@ def _load_own(world: World, progress: Progress, ref: Ref, prefix: str, entries: 
     if module.cls.records:
         record(world, progress, ref, prefix, entries)
     if module.kind == "BatchNorm":
-        supply_counter(world, module, version, entries, prefix)
+        supply_counter(world, module, version, entries, prefix, progress.offers)
     if renames := module.cls.renames:
         world.fire(MIGRATES if renames == "older" else PATCHED, prefix + OLD_KEY in entries)
         if renames == "always" or version is None or version < module.cls.version:

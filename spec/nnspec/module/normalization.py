@@ -7,6 +7,7 @@ from nnspec.fixtures import BATCH_MEAN, BATCH_VARIANCE, MOMENTUM
 from nnspec.machine.heap import Home, Module, Ref, Tensor, Value
 from nnspec.machine.operations import CallBatchNorm, NewBatchNorm
 from nnspec.machine.world import World, require, rule
+from nnspec.module.binding import Offer
 from nnspec.module.layers import has_storage
 from nnspec.numbers.casts import cast_value
 from nnspec.numbers.formats import NAMED, coordinate_format
@@ -86,11 +87,18 @@ def call_batch_norm(world: World, op: CallBatchNorm) -> None:
 
 
 def supply_counter(
-    world: World, module: Module, version: int | None, entries: dict[str, Value], prefix: str
+    world: World,
+    module: Module,
+    version: int | None,
+    entries: dict[str, Value],
+    prefix: str,
+    earlier: list[Offer],
 ) -> None:
     counter: Ref | None = dict(module.filled(Home.BUFFERS)).get(COUNTER)
     if counter is None or prefix + COUNTER in entries or (version or 1) >= module.cls.version:
         return
+    is_given = any(offer.slot == counter != offer.source for offer in earlier)
+    require(not is_given, "a shared layer's counter under only one of its names")
     world.fire(OLD_CHECKPOINT)
     if (slot := world.tensors[counter]).storage is None:
         zero = Tensor("int64", (), None, "cpu" if slot.device == META else slot.device)

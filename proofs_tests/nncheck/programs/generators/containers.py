@@ -10,6 +10,7 @@ from nnspec.machine import operations as ops
 
 LISTS = ("Sequential", "Sequential", "ModuleList", "ModuleList", "ParameterList")
 DICTS = ("ModuleDict", "ParameterDict")
+SIZES = (0, 1, 2, 2, 3, 3, 12)  # twelve members put "10" before "2" in a sort
 MOST_MODULES = 12  # containers need more room than trees do
 
 
@@ -30,11 +31,14 @@ def _member(b: Builder, container: str) -> ops.Operand:
     return member
 
 
-def _new(b: Builder, kind: Any, sizes: tuple[int, ...] = (0, 1, 2, 2, 3, 3, 12)) -> str | None:
-    """Twelve members put "10" before "2" in a sort. They are few objects, many times over."""
+def _new(b: Builder, kind: Any, sizes: tuple[int, ...] = SIZES, parent: str = "") -> str | None:
+    """The members of a long list are few objects, many times over."""
     container = b.make("m", lambda into: ops.NewModule(into, kind))
     if container not in b.state.handles:
         return None
+    is_attached_empty = b.chance(0.5)
+    if parent and is_attached_empty:
+        b.do(ops.SetAttr(parent, b.name(), container))
     size = b.pick(*sizes)
     members = [_member(b, container) for _ in range(min(size, 3))]
     for at in range(size if kind in LISTS else len(members)):
@@ -44,15 +48,15 @@ def _new(b: Builder, kind: Any, sizes: tuple[int, ...] = (0, 1, 2, 2, 3, 3, 12))
             if kind in LISTS
             else ops.SetKey(container, b.name(), member)
         )
+    if parent and not is_attached_empty:
+        b.do(ops.SetAttr(parent, b.name(), container))
+    if parent and b.chance(0.3):  # the parent must see what its container holds now
+        b.do(ops.Walk(parent, b.pick("named_parameters", "named_modules")))
     return container
 
 
 def _attached(b: Builder, kind: str) -> str | None:
-    parent = b.module() if b.chance(0.7) else None
-    container = _new(b, kind)
-    if parent and container:
-        b.do(ops.SetAttr(parent, b.name(), container))
-    return container
+    return _new(b, kind, parent=b.module() if b.chance(0.7) else "")
 
 
 def add_container(b: Builder) -> None:
