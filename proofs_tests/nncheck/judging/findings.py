@@ -77,6 +77,7 @@ class Finding:
     verdict: Verdict = Verdict.FAIL
     documented: str = ""  # where the framework says that it does this, and any way out
     is_titled: bool = False  # by a known-fault file
+    nearby: Sequence[Divergence] = ()  # what else goes wrong in programs much like its own
 
     @property
     def clause(self) -> Clause:

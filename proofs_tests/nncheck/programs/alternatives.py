@@ -10,7 +10,7 @@ from nnspec.machine import operations as ops
 from nnspec.machine.heap import State
 from nnspec.module.moving import FLOAT_SHORTHANDS
 
-_LISTS = ("Sequential", "ModuleList")
+_ALIKE = (("Sequential", "ModuleList"), ("forward", "forward_pre"))  # kinds of list and of hook
 
 
 def alternatives(state: State, op: ops.Op) -> Iterator[ops.Op]:
@@ -34,15 +34,16 @@ def alternatives(state: State, op: ops.Op) -> Iterator[ops.Op]:
 
 
 def with_other_members(program: Program) -> list[Program]:
-    """With buffers for its parameters, and with the other kind of list for its lists."""
+    """With buffers for its parameters, and with the other kind of each list and hook."""
     made = {op.into for op in program if isinstance(op, ops.NewTensor) and op.parameter}
     others = [tuple(_with_buffer(op, made) for op in program)]
-    others += [tuple(_with_kind(op, *kinds) for op in program) for kinds in permutations(_LISTS)]
+    swaps = (swap for kinds in _ALIKE for swap in permutations(kinds))
+    others += [tuple(_with_kind(op, *swap) for op in program) for swap in swaps]
     return [other for other in others if other != program]
 
 
 def _with_kind(op: ops.Op, old: str, new: Any) -> ops.Op:
-    return replace(op, kind=new) if isinstance(op, ops.NewModule) and op.kind == old else op
+    return replace(op, **{"kind": new}) if getattr(op, "kind", "") == old else op
 
 
 def _with_buffer(op: ops.Op, parameters: set[str]) -> ops.Op:

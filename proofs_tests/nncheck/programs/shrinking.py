@@ -208,6 +208,10 @@ def _plainer_operations(program: Program) -> Iterator[Program]:
                     yield _with(program, index, replace(op, **{field.name: True}))
             elif field.default not in (MISSING, value) and not is_needed:
                 yield _with(program, index, replace(op, **{field.name: field.default}))
+        if isinstance(op, ops.AddHook) and op.prepend:  # registering it first does the same
+            first = next(at for at, one in enumerate(program) if isinstance(one, ops.AddHook))
+            moved = replace(op, prepend=None), *program[first:index]
+            yield (*program[:first], *moved, *program[index + 1 :])
         match op:
             case ops.InitWeights(spec=spec):
                 for row in range(len(rows := spec.overrides)):

@@ -253,8 +253,11 @@ class Replay(Batch):
         return [traced]
 
 
-def _form(divergence: Divergence) -> tuple[str, object]:
-    return divergence.symptom, divergence.difference and divergence.difference.check
+def _is_alike(found: Divergence, first: Divergence) -> bool:
+    """An exception of the wrong class may turn out to come from a sound call too."""
+    checks = [one.difference and one.difference.check for one in (first, found)]
+    is_checked_alike = checks[0] == checks[1] or checks == ["raises", "returns"]
+    return found.symptom == first.symptom and is_checked_alike
 
 
 @dataclass
@@ -267,19 +270,18 @@ class WriteUp:
     def run(self, judge: Judge) -> Finding:
         best = first = self.divergence
 
+        def at_the_end(traced: Trace) -> list[Divergence]:
+            found = [] if judge.backend.lacks_for(traced) else judge.run(traced)
+            return [one for one in found if len(one.program) == len(traced.program)]
+
         def again(traced: Trace) -> Divergence | None:
-            """The same wrong result of the same operation."""
-            if judge.backend.lacks_for(traced):
-                return None
-            for found in judge.run(traced):
-                is_alike = len(found.program) == len(traced.program)
-                is_alike &= _form(found) == _form(first)
-                if is_alike and (found.clause is first.clause or not self.keeps_clause):
-                    return found
-            return None
+            alike = (one for one in at_the_end(traced) if _is_alike(one, first))
+            return next(
+                (d for d in alike if d.clause is first.clause or not self.keeps_clause), None
+            )
 
         can_run_again = first.difference is not None or first.wrong.startswith(DRIVER_AT_FAULT)
-        alike: list[Divergence | None] = []
+        nearby: list[Divergence] = []
         if self.shrinks and can_run_again and not isinstance(first.program[-1], Cast):
             small = shrink(
                 judge.profile,
@@ -289,11 +291,12 @@ class WriteUp:
             )
             best = again(trace_covered(judge.profile, small)) or first
             others = (trace_covered(judge.profile, p) for p in with_other_members(small))
-            alike = [again(other) for other in others if len(other.program) == len(small)]
+            nearby = [d for t in others if len(t.program) == len(small) for d in at_the_end(t)]
         finding = write_up(judge, best)
-        for other in alike:  # a fault that two programs show needs only what both have
-            if other and other.clause is best.clause:
+        for other in nearby:  # a fault that two programs show needs only what both have
+            if other.clause is best.clause and _is_alike(other, best):
                 finding.trigger &= other.tags
+        finding.nearby = nearby
         finding.repro = verified_script(judge, best) if self.has_script else None
         return finding
 

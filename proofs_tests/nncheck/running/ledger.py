@@ -49,6 +49,8 @@ class Ledger:
             finding = self.write_up(WriteUp(divergence, keeps_clause=keeps_clause))
             if not self._is_met(finding.divergence, is_witness):
                 self.add(finding, origin)
+                for other in finding.nearby:
+                    self.take(other, "generated")
             if finding.clause is divergence.clause:  # otherwise the blame moved: a second finding
                 return
 

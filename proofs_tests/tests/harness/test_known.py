@@ -70,6 +70,17 @@ def test_a_trigger_names_a_kind_of_slot_only_if_the_fault_needs_it(verdict, slot
     assert [sorted(f.trigger) for f in faults if f.clause.id == "to.shorthands"] == [needed]
 
 
+def test_a_fault_in_one_kind_of_hook_is_sought_in_the_other(verdict):
+    lines = """
+        for name in ("register_forward_hook", "register_forward_pre_hook"):
+            real = getattr(nn.Module, name)
+            setattr(nn.Module, name, lambda _, hook, real=real: real(nn.Module(), hook))
+    """
+    verdict(lines, "--write-known", "hook.forward")
+    clauses = {fault.clause.id for fault in read_known(Path("known.json")).faults}
+    assert clauses == {"hook.forward", "hook.forward-pre"}
+
+
 def test_two_known_faults_that_meet_in_one_call_are_no_new_one():
     refusal, cycles = CHECKS["to.needs-floating-dtype"], CHECKS["walk.ends-on-cycles"]
     accepts = Signature(refusal, "accepts", frozenset({"to an integer"}), False)
