@@ -51,7 +51,9 @@ class Signature(NamedTuple):
             return self.clause in divergence.fired and bool(
                 self.clause.decides & divergence.difference.aspect
             )
-        return self.stops and self.clause is divergence.clause and is_narrow(self.clause)
+        is_same_law = self.clause.law == divergence.clause.law != 0
+        is_there = self.clause in (divergence.fired if is_same_law else [divergence.clause])
+        return self.stops and is_there and is_narrow(self.clause)
 
 
 def is_explained(divergence: Divergence, signatures: Sequence[Signature]) -> bool:

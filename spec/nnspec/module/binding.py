@@ -226,6 +226,7 @@ def bind(world: World, root: Ref, offers: list[Offer], assign: bool) -> None:
     modules = modules_below(world, root)
     require_plain_buffers(world, modules)
     slots = tensors_in(world, modules, *TENSOR_HOMES)
+    world.fire(ASSIGN_SPARES_CALLER, any(_has_other_flag(world, offer) for offer in offers))
     substitute(world, modules, {slot: _assigned(world, offer) for slot, offer in last.items()})
     world.fire(KEEPS_TIES, any(slots.count(slot) > 1 for slot in last))
 
@@ -235,6 +236,11 @@ def _overwrites(world: World, one: Offer, other: Offer) -> bool:
     slot = world.tensors[one.slot]
     is_own = (slot.storage, slot.layout) == (one.tensor.storage, one.tensor.layout)
     return bool(other.words) and slot.storage == other.tensor.storage and not is_own
+
+
+def _has_other_flag(world: World, offer: Offer) -> bool:
+    source = offer.tensor
+    return source.parameter and source.requires_grad != world.tensors[offer.slot].requires_grad
 
 
 def _copy(world: World, offer: Offer) -> None:
@@ -266,6 +272,5 @@ def _assigned(world: World, offer: Offer) -> Ref:
     world.fire(ASSIGN_KEEPS_FLAG, slot.requires_grad != source.requires_grad)
     if source.parameter and source.requires_grad == slot.requires_grad:
         return offer.source
-    world.fire(ASSIGN_SPARES_CALLER, source.parameter)
     fresh = source.detached()._replace(parameter=True, requires_grad=slot.requires_grad)
     return world.new_tensor(fresh)
