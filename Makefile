@@ -83,4 +83,4 @@ $(BIN)/python:
 
 .venv/.test .venv/.test-all .venv/.mac: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
-	touch $@
+	touch $@ .venv/.run

@@ -1,20 +1,27 @@
 """The default check on nnimpl with faults planted in it.
 
-The campaign, judge and shrinker are the real ones. Only the worker is replaced, by a fork.
+The campaign, judge and shrinker are the real ones. Only the worker is replaced, by a fork in which
+a timer stops a hang.
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor, Future
+from functools import partial
 from typing import Any
 
 from faults import suite
 from faults.planting import Change, Died, in_child, watchdog
 from nncheck.backends import Target
+from nncheck.backends.base import Backend
 from nncheck.judging.judge import Judge
+from nncheck.processes.worker import Crash
+from nncheck.programs.format import Program
 from nncheck.running import dispatch, jobs
 from nncheck.running.campaign import Campaign, Plan
 from nncheck.running.results import Results
+from nnspec.machine.operations import Op
 from nnspec.profiles import REFERENCE
 
 
@@ -22,25 +29,50 @@ class _Enough(Exception):
     pass
 
 
+class _Hang(BaseException):
+    pass
+
+
+def _stop_hang(*signal_and_frame: object) -> None:
+    raise _Hang
+
+
+def _ask(
+    backend: Backend, setting: dispatch.Setting, job: Any, avoid: Collection[str] = ()
+) -> object:
+    """In place of `dispatch.ask`. The run goes on after a hang, as it does with a real worker."""
+    judge, program, steps = Judge(backend, REFERENCE), list[Op](), 0
+
+    def announce(new: Program) -> None:
+        program[:] = new
+
+    def pulse(index: int | None) -> None:
+        nonlocal steps
+        steps = steps if index is None else index + 1
+        watchdog(index)
+
+    judge.announce, judge.pulse, judge.avoid = announce, pulse, avoid
+    try:
+        return job.run(judge)
+    except _Hang:
+        raise Crash("hangs", tuple(program[:steps])) from None
+
+
 class _InProcess(Executor):
     """Runs a job only when the campaign asks for its result, so that none runs past the end."""
 
-    def __init__(self, backend: str) -> None:
-        self.backend = suite.new_backend(backend)
+    def __init__(self) -> None:
         self.before_batch: Callable[[], None] = lambda: None
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Any = Future()
-        future.result = lambda: self._result(fn, *args[1:])
+        future.result = lambda: self._result(fn, *args)
         return future  # type: ignore[no-any-return]
 
-    def _result(self, function: object, job: Any = None, avoid: Any = ()) -> object:
-        judge = Judge(self.backend, REFERENCE)
-        judge.pulse, judge.avoid = watchdog, avoid
-        if function is not dispatch.run_batch:
-            return (job or jobs.Introduce()).run(judge)
-        self.before_batch()
-        return job.run(judge), frozenset()
+    def _result(self, function: Callable[..., object], *arguments: Any) -> object:
+        if function is dispatch.run_batch:
+            self.before_batch()
+        return function(*arguments)
 
 
 def check(
@@ -52,8 +84,13 @@ def check(
     """It ends early, between two batches, once the results are enough."""
 
     def run() -> Results:
-        executor = _InProcess(backend)
-        campaign = Campaign(dispatch.Setting(Target(backend)), plan, executor)
+        setting, executor = dispatch.Setting(Target(backend)), _InProcess()
+        ask = partial(_ask, suite.new_backend(backend))
+        about = ask(setting, jobs.Introduce())
+        # This is the fork, so nothing needs to be put back.
+        vars(dispatch).update(ask=ask, _started=lambda _: backend, _introductions={backend: about})
+        signal.signal(signal.SIGPROF, _stop_hang)
+        campaign = Campaign(setting, plan, executor)
 
         def stop_if_enough() -> None:
             if is_enough(campaign.results):

@@ -94,6 +94,7 @@ def in_child(changes: Sequence[Change], work: Callable[[], T]) -> T | Died:
     gc.freeze()  # or the child's collector would copy every page of the parent
     if not (child := os.fork()):
         try:
+            signal.signal(signal.SIGPROF, signal.SIG_DFL)  # a parent may have a handler
             if sys.platform == "linux":  # macOS refuses this limit
                 resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
             for name in [name for name in sys.modules if name.partition(".")[0] in PACKAGES]:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from nncheck.judging.blame import Harm
 from nncheck.judging.findings import Finding, Verdict
+from nncheck.programs.situations import ORDINARY
 from nnspec.clauses import Aspect, Level
-
-# Most programs have these tags, so two findings that share only them may have nothing in common.
-_ORDINARY = {"parameter", "buffer", "nested", "other dtype", "used before"}
 
 
 @dataclass
@@ -65,7 +63,7 @@ def _are_one_fault(one: Finding, other: Finding) -> bool:
     if not is_alike or first.difference.aspect is not Aspect.OUTCOME:
         return False
     is_same_call = type(first.program[-1]) is type(second.program[-1])
-    is_special = bool(one.trigger - _ORDINARY)
+    is_special = bool(one.trigger - ORDINARY)
     if first.code == "accepts":
         return is_same_call and is_special
     both_refuse = first.difference.check == second.difference.check == "raises"

@@ -11,7 +11,7 @@ from nncheck.judging.differences import Difference, Divergence
 from nncheck.judging.judge import Judge
 from nncheck.judging.wording import detail, title
 from nncheck.programs.format import Program
-from nncheck.programs.situations import Tags
+from nncheck.programs.situations import ORDINARY, Tags
 from nncheck.programs.tracing import trace
 from nnspec.clauses import Clause, Level
 from nnspec.machine.operations import InitWeights, NewLinear, ToEmpty
@@ -51,9 +51,13 @@ class Signature(NamedTuple):
             return self.clause in divergence.fired and bool(
                 self.clause.decides & divergence.difference.aspect
             )
-        is_same_law = self.clause.law == divergence.clause.law != 0
-        is_there = self.clause in (divergence.fired if is_same_law else [divergence.clause])
-        return self.stops and is_there and is_narrow(self.clause)
+        if not self.stops or self.clause not in (*divergence.fired, divergence.clause):
+            return False
+        if self.clause is divergence.clause:
+            return is_narrow(self.clause)
+        if divergence.code == "accepts" and self.trigger - ORDINARY:
+            return True  # a call that takes a wrong path does not come to the right one's refusal
+        return is_narrow(self.clause) and self.clause.law == divergence.clause.law != 0
 
 
 def is_explained(divergence: Divergence, signatures: Sequence[Signature]) -> bool:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from nncheck.judging.differences import Divergence
+from nncheck.judging.differences import Difference, Divergence
 from nncheck.judging.findings import Signature, is_explained
 from nncheck.programs.checks import CHECKS
 from nncheck.running.known import read_known
+from nnspec.clauses import Aspect
 
 pytestmark = pytest.mark.slow
 
@@ -89,6 +90,16 @@ def test_two_known_faults_that_meet_in_one_call_are_no_new_one():
     assert is_explained(both, [accepts, recurses])
     assert not is_explained(both, [accepts]) and not is_explained(both, [recurses])
     assert not is_explained(replace(both, tags=accepts.trigger), [accepts, recurses])
+
+
+def test_a_refusal_that_a_known_wrong_path_never_reaches_is_no_new_fault():
+    setter, refusal = CHECKS["route.property"], CHECKS["route.module-onto-parameter"]
+    bypass = Signature(setter, "names-other", frozenset({"Described"}))
+    difference = Difference(Aspect.OUTCOME, "accepts", "raises")
+    found = Divergence((), refusal, (setter, refusal), "accepts", "", bypass.trigger)
+    assert bypass.explains(found := replace(found, difference=difference))
+    assert not bypass.explains(replace(found, fired=(refusal,)))
+    assert not bypass._replace(trigger=frozenset()).explains(found)
 
 
 def test_a_lost_method_is_named_and_fails_against_a_known_file(verdict, capsys):
