@@ -108,6 +108,7 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path, write):
     assert (ran.returncode, ran.stderr) == (0, b"") and rb"\u91cd\u307f" in ran.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line, status",
     [("check --only load.wrong-shape --jobs 1 --duration 0.000001", 0), ("diff a b", 1)],

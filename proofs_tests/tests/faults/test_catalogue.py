@@ -31,6 +31,7 @@ def test_a_fault_whose_text_has_gone_is_refused():
         _ = replace(FAULTS["memo-is-ignored"], old="no such text").change
 
 
+@pytest.mark.slow
 def test_a_change_that_is_no_fault_is_not_counted_as_caught(python):
     script = """
 from dataclasses import replace
@@ -43,6 +44,7 @@ for tried in (fault, replace(fault, new=fault.old)):
     assert python("-c", script).stdout.splitlines() == ["True 0", "False 1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "found_by"),
     [("tied-buffers-are-cast-apart", "witness"), ("failed-assign-is-not-undone", "generated")],

@@ -27,6 +27,7 @@ def recipe(quick):
     return run
 
 
+@pytest.mark.slow
 def test_a_clause_that_is_left_out_is_unsupported_and_hides_no_other(recipe):
     _, clauses = recipe("boxes", "--only load")
     assert clauses["load.missing-keys"]["reason"] == "the backend lacks a strict load"
@@ -35,6 +36,7 @@ def test_a_clause_that_is_left_out_is_unsupported_and_hides_no_other(recipe):
     assert clauses["load.keeps-dtype"]["verdict"] in ("fail", "differs")
 
 
+@pytest.mark.slow
 def test_a_whole_topic_can_be_unjudged(recipe):
     _, clauses = recipe("walker", "--only route")
     assert clauses["route.parameter-wins"]["reason"] == "the backend lacks a Module class"
@@ -88,6 +90,7 @@ def test_one_mistake_in_a_driver_is_one_line_with_a_short_program(recipe):
     assert max(len(c["program"]["ops"]) for c in clauses.values() if "program" in c) < 15
 
 
+@pytest.mark.slow
 def test_a_script_keeps_what_a_driver_sets_up_before_an_import(recipe):
     Path("needy.py").write_text("import os\nos.environ['MY_ENGINE']\nfrom boxes import *")
     set_up = "import os\nos.environ['MY_ENGINE'] = ''\nfrom needy import"
@@ -97,6 +100,7 @@ def test_a_script_keeps_what_a_driver_sets_up_before_an_import(recipe):
     assert ran.stderr.splitlines()[-1].startswith("AssertionError")
 
 
+@pytest.mark.slow
 def test_a_driver_that_recurses_through_an_f_string_gets_its_scripts(recipe):
     recursive = """
 def boxes_of(module, prefix=""):

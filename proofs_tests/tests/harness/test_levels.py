@@ -8,6 +8,8 @@ import pytest
 from nncheck.programs.format import to_json
 from nnspec.machine import operations as ops
 
+pytestmark = pytest.mark.slow
+
 WRAPS_BUFFERS = """
 register = nn.Module.register_buffer
 
@@ -64,7 +66,6 @@ def test_a_wrapped_buffer_differs_and_the_fault_behind_it_is_found(framework, qu
     assert (ran.status, clauses["route.reads-value"]["verdict"]) == (1, "differs")
 
 
-@pytest.mark.slow
 def test_another_result_or_class_of_error_breaks_no_law_and_hides_no_later_step(framework, quick):
     framework(LOAD_RETURNS_NONE + VALUE_ERROR_FOR_A_SHAPE)
     ran, clauses = quick(
@@ -160,7 +161,6 @@ def test_a_witness_steps_around_another_fault_to_show_its_own(framework, quick):
     assert quick("mine --only grad.zero-grad")[1]["grad.zero-grad"]["verdict"] == "fail"
 
 
-@pytest.mark.slow
 def test_a_run_tries_its_clauses_in_every_state(check):
     _, clauses = check("--only mode.eval --jobs 1")
     assert clauses["mode.eval"]["states"] == [
@@ -173,7 +173,6 @@ def test_a_run_tries_its_clauses_in_every_state(check):
     ]
 
 
-@pytest.mark.slow
 def test_one_fault_under_several_clauses_is_one_cause_and_the_worst_comes_first(framework, quick):
     framework(HALF_CASTS_INTEGERS + "nn.Module.train = lambda self, mode=True: self\n")
     ran, _ = quick(

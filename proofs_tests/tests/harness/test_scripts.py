@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def last_error(script):
     Path("repro.py").write_text(script)
@@ -19,6 +21,7 @@ def test_a_script_is_the_frameworks_own_calls(framework, quick):
     assert (len(lines), assertion.endswith("== 'int32'")) == (5, True)
 
 
+@pytest.mark.slow
 def test_a_fault_of_subclasses_only_gets_a_script_with_a_subclass(framework, quick):
     framework("nn.Module.eval = lambda self: self.train(type(self) is not nn.Module)")
     script = quick("mine --only mode.eval")[1]["mode.eval"]["repro"]
@@ -28,6 +31,7 @@ def test_a_fault_of_subclasses_only_gets_a_script_with_a_subclass(framework, qui
     assert last_error(script) == []
 
 
+@pytest.mark.slow
 def test_a_fault_that_no_script_shows_is_reported_with_its_program_alone(framework, quick):
     framework("nn.Module.eval = lambda self: self.train('driver' in type(self).__module__)")
     ran, clauses = quick("mine --only mode.eval --verbose")

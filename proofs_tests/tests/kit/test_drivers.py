@@ -53,6 +53,7 @@ def not_passed(clauses):
     return {id: clause["verdict"] for id, clause in clauses.items() if clause["verdict"] != "pass"}
 
 
+@pytest.mark.slow
 def test_a_framework_in_an_environment_of_its_own_gets_its_first_report(bricks, quick, nnspec):
     venv.create("other", symlinks=True)
     (packages,) = Path("other").glob("lib/*/site-packages")
@@ -183,6 +184,7 @@ def test_no_python_source_is_kept_in_a_string(root):
         ), path
 
 
+@pytest.mark.slow
 def test_what_a_driver_disclaims_is_unsupported_although_nnimpl_would_pass(quick):
     Path("mine.py").write_text(
         f"{ON_NNIMPL}EMPTY_SLOTS = False\nUNJUDGED = {{'state.detaches': 'x'}}"

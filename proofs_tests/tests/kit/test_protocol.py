@@ -81,6 +81,7 @@ def test_a_fault_in_a_child_is_found_and_can_be_replayed(quick, nnspec, root, ja
     assert nnspec(f'replay report.json --exec "{javascript}"').status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("acts", "cause"),
     [

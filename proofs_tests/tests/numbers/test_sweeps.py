@@ -134,6 +134,7 @@ def test_a_broken_backend_has_no_verdict(function):
 HELLO = {"id": 1, "format": "nnspec-exec", "version": 1, "name": "doomed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("on_a_cast", "cause"), [("exit 0", "crashes: exit status 0"), ("sleep 600", "hangs")]
 )
