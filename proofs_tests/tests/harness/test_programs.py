@@ -27,7 +27,7 @@ def test_every_operation_survives_json():
     backend = Target().load()
     generated = [
         *programs(REFERENCE, backend, "json", 15),
-        *programs(REFERENCE, backend, "json", 150, first=("list", "dict")),
+        *programs(REFERENCE, backend, "json", 400, first=("list", "dict")),
     ]
     every = [*(witness(clause.id) for clause in CLAUSES), *(each.program for each in generated)]
     every.append(tuple(form for slug in CASE_SLUGS for form in forms_of(slug.id)))

@@ -61,6 +61,7 @@ def test_the_example_conforms_on_casts_encodings_and_routing(quick, nnspec, java
         *("cast.e8m0", "route.dotted-name", "route.method-name"),
         *("route.needs-init", "route.init-again", "route.class-attribute", "route.property"),
         *("route.property-raises", "route.any-plain-value", "route.results-are-plain"),
+        *("route.assigned-during-call", "route.deleted-for-good"),
         *("cast.any-layout", "cast.into-given-array", "cast.malformed-call"),
     }
     assert clauses["load.copies-values"]["verdict"] == "unsupported"

@@ -135,6 +135,7 @@ def _derive_list(b: Builder, c: str, span: tuple[int | None, int | None, int | N
     other, into = b.pick(*b.of_kind(b.state.modules[b.ref(c)].kind)), b.peek("m")
     new = b.pick(
         *[ops.GetSlice(c, into, *span)] * 2,
+        *[ops.GetSlice(c, into, 1)] * 2,  # a Sequential's keeps its names, so the next is taken
         *[ops.RebuildList(c, into, any_of(b, ops.RebuildList, "form"))] * 2,
         ops.Concatenate(c, other, into),
         ops.Repeat(c, b.pick(1, 2), into),
