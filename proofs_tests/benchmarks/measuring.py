@@ -1,6 +1,5 @@
 """How every benchmark is measured: beside its peer, in turns, best of several."""
 
-import os
 import subprocess
 import sys
 import time
@@ -8,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 NNSPEC = ("-c", "from nncheck.cli import main; main()")
-# On a busy machine, only this process's own time on one core is steady.
-CLOCK = time.process_time if os.environ.get("CLOCK") == "cpu" else time.perf_counter
 
 
 @dataclass(frozen=True)
@@ -37,9 +34,9 @@ def best_times(*contenders: Callable[[], object], rounds: int = 7) -> list[float
     for _ in range(rounds):
         for index, contender in enumerate(contenders):
             time.sleep(0.05)  # OpenMP and BLAS threads spin after a call, on the next one's cores
-            start = CLOCK()
+            start = time.perf_counter()
             contender()
-            best[index] = min(best[index], CLOCK() - start)
+            best[index] = min(best[index], time.perf_counter() - start)
     return best
 
 

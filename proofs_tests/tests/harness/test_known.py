@@ -155,3 +155,9 @@ def test_pytorchs_file_of_version_1_holds_under_only_and_is_written_again_whole(
     assert ran.status == 0, ran.out
     assert json.loads(Path("known.json").read_text())["version"] == 2
     assert {known.note for known in read_known(Path("known.json")).faults} >= notes
+
+
+@pytest.mark.external
+def test_pytorchs_split_tie_is_known_for_parameters_on_their_way_to_meta_too(quick):
+    quick("torch --only to.keeps-ties --write-known known.json")
+    assert [fault.trigger for fault in read_known(Path("known.json")).faults] == [{"tied"}]
