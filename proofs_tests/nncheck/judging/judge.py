@@ -177,7 +177,8 @@ class Judge:
         op, step = trace.program[index], trace.steps[index]
         error, into = wrong_error(step.outcomes, report), getattr(op, "into", None)
         first = getattr(op, "module", None)
-        both_raise = error is not None and error.check == "raises" and error.code != "accepts"
+        no_refusal = ("accepts", "raises-RecursionError")
+        both_raise = error is not None and error.check == "raises" and error.code not in no_refusal
         if error and not both_raise:
             # Whatever differs in the heap follows from this, but the heaps may well agree.
             has_effect = into or isinstance(op, (Register, *_UNSEEN_EFFECTS))

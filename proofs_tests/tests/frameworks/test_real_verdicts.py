@@ -74,3 +74,13 @@ def test_what_the_stand_in_engine_lacks_cannot_be_caught_as_an_error_of_lucid(py
     script = "import lucid\ntry:\n    lucid.ones(1).exp()\nexcept Exception:\n    pass"
     ran = subprocess.run([python_of("lucid"), "-c", script], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (1, "the stand-in engine has no exp\n")
+
+
+def test_what_a_stack_overflow_left_undone_is_no_second_finding(nnspec):
+    made = [ops.NewTensor(f"p{n}", "float32", (1,), (0,), True, bool(n)) for n in range(2)]
+    slots = [ops.SetAttr("m0", *given) for given in zip("abc", ("p0", "p1", "m0"), strict=True)]
+    program = (ops.NewModule("m0"), *made, *slots, ops.Type("m0", "int32"))
+    Path("p.json").write_text(json.dumps(to_json(program)))
+    nnspec("replay p.json torch --json found.json")
+    findings = json.loads(Path("found.json").read_text())["findings"]
+    assert [finding["code"] for finding in findings] == ["raises-RecursionError"]
