@@ -34,7 +34,7 @@ def alternatives(state: State, op: ops.Op) -> Iterator[ops.Op]:
             yield ops.Copy(op.module, op.into, "deepcopy" if op.method == "pickle" else "pickle")
 
 
-def with_other_members(program: Program) -> list[Program]:
+def close_variants(program: Program) -> list[Program]:
     """With buffers for its parameters, and with the other kind of each list and hook.
 
     A cast replaces buffers, and a move to `meta` replaces parameters, so that is tried too.

@@ -14,7 +14,7 @@ from nncheck.judging.findings import Finding, Signature, is_explained, write_up
 from nncheck.judging.judge import Coverage, Judge, broken
 from nncheck.numbers.boundaries import boundary_words
 from nncheck.programs import generation
-from nncheck.programs.alternatives import with_other_members
+from nncheck.programs.alternatives import close_variants
 from nncheck.programs.building import Builder, Trigger
 from nncheck.programs.checks import CHECKS, forms_of
 from nncheck.programs.format import Program
@@ -290,7 +290,7 @@ class WriteUp:
                 judge.backend.fitted,
             )
             best = again(trace_covered(judge.profile, small)) or first
-            others = (trace_covered(judge.profile, p) for p in with_other_members(small))
+            others = (trace_covered(judge.profile, p) for p in close_variants(small))
             nearby = [d for t in others if len(t.program) == len(small) for d in at_the_end(t)]
         finding = write_up(judge, best)
         for other in nearby:  # a fault that two programs show needs only what both have
