@@ -97,7 +97,7 @@ class Backend(ABC):
 
     def scene(self) -> Scene:
         """An empty one, for a case on a structure. Only a driver has functions for those."""
-        return Scene({}, {})
+        return Scene({}, {}, {})
 
     def supports(self, capability: str) -> bool:
         return capability in self.capabilities

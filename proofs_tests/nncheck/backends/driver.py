@@ -58,6 +58,9 @@ GOES_WITH = {
     "grad_of": ("requires_grad_of",),
     "model_of": ("from_values", "to_values", "dtype_of", "shape_of"),
     "set_mode": ("mode_of",),
+    "state_of": ("named_entries",),
+    "set_notes": ("notes_of",),
+    "results_of": ("layers", "train_step"),
     "module_class": ("new_weight", "to_values"),
 }
 
@@ -129,11 +132,7 @@ def standard_functions() -> set[str]:
     found = {node.name for body in bodies for node in body if isinstance(node, ast.FunctionDef)}
     found |= {family for case in CASES.values() for family in case.families}
     found |= {f"un{name}" for name in found if name.startswith("freeze")}
-    found |= {f"cast_tensor_by_{way}" for way in WAYS} | {
-        *scenes.MAKERS.values(),
-        "layout_of",
-        "set_note",
-    }
+    found |= {f"cast_tensor_by_{way}" for way in WAYS} | {"notes_of", "restore_trainable"}
     return found | {"start", "describe", "always_warn", "unsaved_buffers", "built_on_meta"}
 
 
@@ -192,7 +191,7 @@ class DriverBackend(Backend):
         known, given = standard_functions(), self.about["traits"]
         declared(given.get("WITHOUT", ()), known)
         declared(given.get("HOLDS", ()), scenes.HOLDS)
-        ways = self.scene().ways(*(f for case in CASES.values() for f in case.families))
+        ways = self.scene().ways(*known)
         unused = set(self.about["defined"]) - known - {*self.about["referenced"], *ways}
         for word, among in (*((w, known) for w in unused), *((w, set(SETTINGS)) for w in given)):
             free = among - self.functions.keys() - given.keys() if word not in among else ()
@@ -259,7 +258,7 @@ class DriverBackend(Backend):
                     yield f"{node.function}({keyword}=)"
 
     def scene(self) -> scenes.Scene:
-        return scenes.Scene(self.gives, self.about["traits"])
+        return scenes.Scene(self.gives, self.about["traits"], self.about["layers"])
 
     def _written(self, op: RunCase) -> list[scenes.Line] | str:
         given = structure_in(op)

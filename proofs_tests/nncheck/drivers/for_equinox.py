@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import re
 from functools import reduce
 from typing import Any
 
@@ -11,7 +12,10 @@ import jax
 import numpy as np
 from jax import tree_util
 
-HOLDS = {"list", "tuple", "namedtuple", "dict", "int-keys", "bfloat16"}
+from nncheck.drivers.layers.of_equinox import *  # noqa: F403
+
+HOLDS = {"list", "tuple", "namedtuple", "dict", "ordered-dict", "int-keys", "bfloat16"}
+HOLDS |= {"lists-each", "any-root"}
 LAYERS = "layers"
 DTYPES = {"float32"}
 
@@ -56,6 +60,61 @@ def model_of(label: int, **members: Any) -> Any:
     return Model(label, **members)
 
 
+class Counted(eqx.Module):
+    label: int = eqx.field(static=True, default=0)
+
+    def __post_init__(self) -> None:
+        self.label += 1
+
+
+class Holding(Counted):
+    a: Any = None
+    a_b: Any = None
+
+
+class Doubled(Counted):
+    weight: Any = None
+    bias: Any = None
+
+    def __post_init__(self) -> None:
+        self.label *= 2
+        super().__post_init__()
+
+
+class Both(Holding, Doubled):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.label = (self.label - 1) // 2
+
+
+def model_of_by_two_bases(label: int, **members: Any) -> Any:
+    """Its label is right only if each base's `__post_init__` has run once."""
+    return Both(label=label, **members)
+
+
+class Abstract(eqx.Module):
+    label: eqx.AbstractClassVar[int]
+    weight: eqx.AbstractVar[Any]
+
+
+class Concrete(Abstract):
+    label: int = eqx.field(static=True, converter=int)
+    a: Any
+    a_b: Any
+    weight: Any
+    bias: Any
+
+    def __init__(self, label: Any, **members: Any) -> None:
+        self.label = label
+        for name in ("a", "a_b", "weight", "bias"):
+            setattr(self, name, members.get(name))
+
+
+def model_of_by_abstract_base(label: int, **members: Any) -> Any:
+    """It has its own `__init__`, and a field's converter makes its label a number."""
+    return Concrete(str(label), **members)
+
+
 def sequential_of(layers: list[Any]) -> Any:
     return eqx.nn.Sequential(layers)
 
@@ -85,8 +144,8 @@ def restore_by_combining(module: Any, source: Any) -> Any:
 
 
 def restore_by_updates(module: Any, source: Any) -> Any:
-    old, new = eqx.filter((module, source), eqx.is_array)
-    return eqx.apply_updates(module, tree_util.tree_map(lambda a, b: b - a, old, new))
+    zeros = tree_util.tree_map(lambda a: np.zeros_like(a) if eqx.is_array(a) else a, module)
+    return eqx.apply_updates(zeros, eqx.filter(source, eqx.is_array))
 
 
 def cast_floats(module: Any, dtype: str) -> Any:
@@ -106,6 +165,13 @@ def replace_weight(module: Any, path: tuple[Any, ...], new: Any) -> Any:
     return eqx.tree_at(lambda root: [reduce(member, path, root)], module, replace_fn=lambda _: new)
 
 
+def replace_weight_by_pair(module: Any, path: tuple[Any, ...], new: Any) -> Any:
+    def where(pair: Any) -> Any:
+        return reduce(member, path, pair[0]), pair[1]
+
+    return eqx.tree_at(where, (module, 0), (new, 1))[0]
+
+
 def set_mode(module: Any, training: bool) -> Any:
     return eqx.nn.inference_mode(module, not training)
 
@@ -121,6 +187,10 @@ def rebuilt(module: Any) -> Any:
 
 def rebuilt_by_partition(module: Any) -> Any:
     return eqx.combine(*eqx.partition(module, eqx.is_array))
+
+
+def labels_in_text(module: Any) -> Any:
+    return map(int, re.findall(r"label=(\d+)", repr(module)))
 
 
 def layout_of(module: Any) -> Any:

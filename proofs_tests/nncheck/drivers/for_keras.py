@@ -11,7 +11,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from nncheck.drivers.layers.of_keras import *  # noqa: F403
+from nncheck.drivers.support import requires
+
 HOLDS = {"list", "tuple", "namedtuple", "dict", "int-keys", "bfloat16", "edits", "ties"}
+HOLDS |= {"ordered-dict", "lists-once", "operators"}
 LAYERS = "layers"
 CHOICES = {"state_dict_copies": True}
 DTYPES = {"bool", "uint8", "int8", "int32", "int64", "bfloat16", "float16", "float32", "float64"}
@@ -108,6 +112,32 @@ def parameter(t: Any) -> Any:
 
 def buffer(t: Any) -> Any:
     return keras.Variable(t, dtype=t.dtype.name, trainable=False)
+
+
+def model_of_by_placeholders(label: int, **members: Any) -> Any:
+    model = Model(label, **dict.fromkeys(members))
+    for name, member in members.items():
+        setattr(model, name, member)
+    return model
+
+
+def sequential_of_by_adding(layers: list[Any]) -> Any:
+    sequential = keras.Sequential()
+    for layer in (*layers, Model(99, weight=new_weight())):
+        sequential.add(layer)
+    sequential.pop()
+    return sequential
+
+
+def set_values(weight: Any, new: Any) -> None:
+    weight.assign(new)
+
+
+@requires("keras.src.backend.AutocastScope")
+def set_values_by_autocast(weight: Any, new: Any) -> None:
+    """As a layer does in its call, under mixed precision."""
+    with keras.src.backend.AutocastScope("float16"):
+        weight.assign(new)
 
 
 def parameters(module: Any) -> Any:

@@ -13,6 +13,7 @@ from mlx.utils import tree_flatten
 
 from nncheck.drivers.layers.of_mlx import layers, statements  # noqa: F401
 from nncheck.drivers.mlx_structures import *  # noqa: F403
+from nncheck.drivers.mlx_trees import *  # noqa: F403
 from nncheck.drivers.support import log, requires, unpacked
 
 with suppress(ImportError):

@@ -8,6 +8,9 @@ import paddle
 
 from nncheck.drivers.layers.of_paddle import has_memory, layers, statements  # noqa: F401
 
+if not hasattr(paddle.nn, "Module"):
+    from nncheck.drivers.paddle_structures import *  # noqa: F403
+
 PACKAGE = paddle
 PROFILE = "paddle"
 DTYPES = {
@@ -23,7 +26,7 @@ WITHOUT = {
     *("convert_type", "new_parameterdict", "extend"),
     "bfloat16",  # whether it casts or only warns depends on the processor
 }
-HOLDS = {"edits", "ties"}  # `tolist` gives the words of a bfloat16 tensor
+HOLDS = {"edits", "ties", "lists-once"}  # `tolist` gives the words of a bfloat16 tensor
 LEFT_OUT = {"to.apply-override": "PyTorch's `_apply`; its own takes other arguments"}
 UNJUDGED = {"state.detaches": "Paddle detaches only on request, which the driver makes"}
 

@@ -11,6 +11,8 @@ import numpy as np
 from tinygrad import Context, Tensor, dtypes, nn
 from tinygrad.helpers import ContextVar
 
+from nncheck.drivers.layers.of_tinygrad import *  # noqa: F403
+
 try:
     from tinygrad.llm.gguf import ggml_data_to_tensor
 except ImportError:  # before 0.13
@@ -34,6 +36,7 @@ RENAMED = {
     "float8_e5m2fnuz": "fp8e5m2fnuz",
 }
 HOLDS = {"list", "tuple", "namedtuple", "dict", "int-keys", "bfloat16", "edits", "ties"}
+HOLDS |= {"ordered-dict", "dict-order", "lists-each", "any-root"}
 BLOCKS = {"mxfp4_e2m1"}
 DTYPES = {
     *("bool", "bfloat16", "float16", "float32", "float64"),
@@ -164,6 +167,11 @@ def model_of(label: int, **members: Any) -> Any:
 
 def restore_strictly(module: Any, source: Any) -> None:
     nn.state.load_state_dict(module, nn.state.get_state_dict(source), verbose=False)
+
+
+def restore_by_consuming(module: Any, source: Any) -> None:
+    state = nn.state.get_state_dict(source)
+    nn.state.load_state_dict(module, state, verbose=False, consume=True)
 
 
 def restore_partly(module: Any, source: Any) -> None:

@@ -1,7 +1,9 @@
-"""The part of MLX's driver for structures, and for the bare trees of `mlx.utils`."""
+"""The part of MLX's driver for structures."""
 
+import re
 import tempfile
 from collections import deque
+from functools import reduce
 from typing import Any
 
 import mlx.core as mx
@@ -11,7 +13,7 @@ from mlx.utils import tree_flatten, tree_map, tree_unflatten
 from nncheck.drivers.support import requires
 
 HOLDS = {"list", "tuple", "namedtuple", "fields-by-position", "dict", "int-keys", "bfloat16"}
-HOLDS |= {"edits", "private-names"}
+HOLDS |= {"ordered-dict", "dict-order", "edits", "private-names", "lists-each"}
 LAYERS = "layers"
 
 
@@ -25,9 +27,33 @@ class Model(nn.Module):
     def __call__(self, labels: list[int]) -> list[int]:
         return [*labels, self.label]
 
+    def _extra_repr(self) -> str:
+        return f"label={self.label}"
+
 
 def model_of(label: int, **members: Any) -> Any:
     return Model(label, **members)
+
+
+def model_of_by_assigning_again(label: int, **members: Any) -> Any:
+    """Each name has held both a plain value and a container."""
+    model = Model(label, **dict.fromkeys(members))
+    earlier: list[Any] = [[], 0, (), {}, ""]
+    for name, member in members.items():
+        for value in (*earlier, member):
+            setattr(model, name, value)
+    return model
+
+
+def model_of_by_deleting(label: int, **members: Any) -> Any:
+    model = Model(label)
+    values: list[Any] = [[], {}, nn.Module(), mx.zeros(1), None]
+    for value in values:
+        model.extra = value
+        del model.extra
+    for name, member in members.items():
+        setattr(model, name, member)
+    return model
 
 
 def sequential_of(members: list[Any]) -> Any:
@@ -42,12 +68,63 @@ def named_leaf_modules(module: Any) -> Any:
     return tree_flatten(module.leaf_modules(), is_leaf=nn.Module.is_module)
 
 
+def member(x: Any, key: Any) -> Any:
+    return x[int(key)] if isinstance(x, list | tuple) or key not in x else x[key]
+
+
+def named_parameters_by_filter(module: Any) -> Any:
+    """The filter is told the nearest module, and the path from there."""
+
+    def is_told_right(owner: Any, path: str, x: Any) -> bool:
+        return isinstance(x, dict | list | mx.array) and reduce(member, path.split("."), owner) is x
+
+    def is_leaf(owner: Any, path: str, x: Any) -> bool:
+        return is_told_right(owner, path, x) and isinstance(x, mx.array)
+
+    found = module.filter_and_map(is_told_right, lambda a: deque([a]), is_leaf)
+    return [(path, box[0]) for path, box in tree_flatten(found)]
+
+
+def named_parameters_by_state(module: Any) -> Any:
+    return [(path, a) for path, a in tree_flatten(module.state) if isinstance(a, mx.array)]
+
+
+def named_modules_by_visiting(module: Any) -> Any:
+    seen = []
+    module.apply_to_modules(lambda path, each: seen.append((path, each)))
+    return seen
+
+
+def labels_in_text(module: Any) -> Any:
+    return map(int, re.findall(r"label=(\d+)", repr(module)))
+
+
+def state_of(module: Any) -> Any:
+    return module.parameters()
+
+
+def named_entries(state: Any) -> Any:
+    return tree_flatten(state)
+
+
 def restore(module: Any, source: Any) -> None:
     module.update(source.parameters())
 
 
-def restore_by_tree_map(module: Any, source: Any) -> None:
+def restore_by_map(module: Any, source: Any) -> None:
     module.update(tree_map(lambda _, new: new, module.parameters(), source.parameters()))
+
+
+def restore_by_chaining(module: Any, source: Any) -> None:
+    """Each of these methods gives its module back."""
+    same = module.update({}).update_modules({}).apply(lambda a: a).load_weights([], False)
+    same = same.apply_to_modules(lambda *_: None).freeze(keys=[]).unfreeze(keys=[])
+    same.update(source.eval().train().parameters())
+
+
+def restore_trainable(module: Any, source: Any) -> None:
+    """As an optimizer does."""
+    module.update(tree_map(lambda _, new: new, module.trainable_parameters(), source))
 
 
 def restore_by_apply(module: Any, source: Any) -> None:
@@ -117,6 +194,21 @@ def replace_leaf(module: Any, path: tuple[Any, ...], new: Any) -> None:
     module.update_modules(utils.tree_map_with_path(pick, leaves, is_leaf=nn.Module.is_module))
 
 
+def replace_by_visiting(module: Any, path: tuple[Any, ...], new: Any) -> None:
+    """The visit to the owner puts an empty module in, and the visit to that fills it."""
+    holder, empty = reduce(member, path[:-1], module), Model(new.label)
+    above = (reduce(member, path[:depth], module) for depth in range(len(path)))
+    owner = [x for x in above if isinstance(x, nn.Module)][-1]
+
+    def visit(_: str, each: Any) -> None:
+        if each is owner:
+            holder[path[-1]] = empty
+        elif each is empty:
+            dict.update(empty, new)
+
+    module.apply_to_modules(visit)
+
+
 def replace_weight_strictly(module: Any, path: tuple[Any, ...], new: Any) -> None:
     module.update(patch(path, new))
 
@@ -124,6 +216,18 @@ def replace_weight_strictly(module: Any, path: tuple[Any, ...], new: Any) -> Non
 @requires("nn.Module.update_modules(strict=)")
 def replace_leniently(module: Any, path: tuple[Any, ...], new: Any) -> None:
     module.update_modules(patch(path, new), strict=False)
+
+
+def crowded(tree: Any) -> Any:
+    """Each dict starts with a key that no model has."""
+    if type(tree) is dict:
+        return {"absent": {}, **{key: crowded(x) for key, x in tree.items()}}
+    return list(map(crowded, tree)) if type(tree) is list else tree
+
+
+@requires("nn.Module.update_modules(strict=)")
+def replace_leniently_by_more_keys(module: Any, path: tuple[Any, ...], new: Any) -> None:
+    module.update_modules(crowded(patch(path, new)), strict=False)
 
 
 @requires("nn.Module.update(strict=)")
@@ -151,86 +255,41 @@ def unfreeze_own(module: Any) -> None:
     module.unfreeze(recurse=False)
 
 
+def freeze_own_at(module: Any, path: tuple[Any, ...]) -> None:
+    module.freeze(keys=".".join(map(str, path)), recurse=False)
+
+
+def unfreeze_own_at(module: Any, path: tuple[Any, ...]) -> None:
+    module.unfreeze(keys=".".join(map(str, path)), recurse=False)
+
+
 def freeze_named(module: Any, name: str) -> None:
     module.freeze(keys=name)
 
 
 def unfreeze_named(module: Any, name: str) -> None:
-    module.unfreeze(keys=[name])
+    module.unfreeze(keys=name)
 
 
-def freeze_named_strictly(module: Any, name: str) -> None:
-    module.freeze(keys=[name], strict=True)
+def freeze_named_by_list(module: Any, name: str) -> None:
+    module.freeze(keys=["absent", name, "other"])
 
 
-def unfreeze_named_strictly(module: Any, name: str) -> None:
-    module.unfreeze(keys=name, strict=True)
+def unfreeze_named_by_list(module: Any, name: str) -> None:
+    module.unfreeze(keys=["absent", name, "other"])
 
 
-# Bare trees
+def freeze_named_strictly(module: Any, *names: str) -> None:
+    module.freeze(keys=list(names) if names[1:] else names[0], strict=True)
 
 
-def named_leaves(tree: Any) -> Any:
-    return [(path, a) for path, a in tree_flatten(tree) if isinstance(a, mx.array)]
+def unfreeze_named_strictly(module: Any, *names: str) -> None:
+    module.unfreeze(keys=list(names) if names[1:] else names[0], strict=True)
 
 
-@requires("utils.tree_map_with_path")
-def named_leaves_by_map(tree: Any) -> Any:
-    found = []
-    utils.tree_map_with_path(lambda path, a: found.append((path, a)), tree)
-    return [(path, a) for path, a in found if isinstance(a, mx.array)]
+def freeze_own_named_strictly(module: Any, *names: str) -> None:
+    module.freeze(keys=list(names), strict=True, recurse=False)
 
 
-@requires("utils.tree_reduce")
-def leaves(tree: Any) -> Any:
-    return utils.tree_reduce(lambda found, a: found + [a] * isinstance(a, mx.array), tree, [])
-
-
-@requires("utils.tree_reduce")
-def leaves_by_adding(tree: Any) -> Any:
-    """A deque is no tree, so it is a leaf."""
-    wrapped = tree_map(lambda a: deque([a] * isinstance(a, mx.array)), tree)
-    return list(utils.tree_reduce(lambda a, b: a + b, wrapped))
-
-
-def reordered(tree: Any) -> Any:
-    """An equal tree, whose dicts have their keys in another order."""
-    if isinstance(tree, dict):
-        return {key: reordered(tree[key]) for key in reversed(tree)}
-    return list(map(reordered, tree)) if isinstance(tree, list) else tree
-
-
-def mapped_tree(tree: Any) -> Any:
-    return tree_map(lambda _, a: a, tree, reordered(tree))
-
-
-@requires("utils.tree_map_with_path")
-def mapped_tree_by_path(tree: Any) -> Any:
-    return utils.tree_map_with_path(lambda path, _, a: a, tree, reordered(tree))
-
-
-@requires("utils.tree_merge")
-def mapped_tree_by_merge(tree: Any) -> Any:
-    """Each half has every second leaf."""
-    turns = iter(range(10**6))
-    sides = tree_map(lambda _: next(turns) % 2, tree)
-    halves = [tree_map(lambda a, side, n=n: a if side == n else None, tree, sides) for n in (0, 1)]
-    return utils.tree_merge(*halves, lambda a, b: a)
-
-
-def first_members(tree: Any) -> Any:
-    """The first member of each list and dict, with 0 for a leaf."""
-    if isinstance(tree, dict):
-        return {key: first_members(tree[key]) for key in list(tree)[:1]}
-    if isinstance(tree, list):
-        return [first_members(member) for member in tree[:1]]
-    return None if tree is None or isinstance(tree, tuple) else 0
-
-
-@requires("utils.tree_merge")
-def mapped_tree_by_overriding(tree: Any) -> Any:
-    return utils.tree_merge(first_members(tree), tree, lambda old, new: new)
-
-
-def unflattened_tree(tree: Any) -> Any:
-    return tree_unflatten(tree_flatten(tree))
+def unfreeze_own_named_strictly(module: Any, *names: str) -> None:
+    module.unfreeze(keys=list(names), strict=True, recurse=False)

@@ -7,7 +7,7 @@ from nncheck.drivers.support import package, requires
 fw = package()
 nn: Any = fw.nn
 
-HOLDS = {"edits", "ties", "bfloat16"}
+HOLDS = {"edits", "ties", "bfloat16", "lists-once"}
 
 
 class Model(nn.Module):

@@ -47,6 +47,11 @@ def nested(path: tuple[Any, ...], value: Any) -> Any:
     return {path[0]: nested(path[1:], value)} if path else value
 
 
+def ramp(*shape: int) -> Any:
+    """An input for a layer, with a different value in each place."""
+    return np.sin(np.arange(1, 1 + int(np.prod(shape)))).astype("float32").reshape(shape)
+
+
 def unpacked(data: Any, width: int) -> Any:
     """The elements in rows of bytes that they fill from the lowest bit upward, one in each byte."""
     if width == 4:

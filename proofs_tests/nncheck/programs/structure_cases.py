@@ -23,8 +23,9 @@ MOST_TEXT = 2**15
 
 
 def arguments_of(given: Given) -> str:
-    way, root, at, form = given
-    return json.dumps({"way": way, "form": form, "at": at, "structure": root})
+    way, root, at, form, layer = given
+    about = {"way": way, "form": form, "at": at, "structure": root}
+    return json.dumps(about | {"layer": layer} if layer else about)
 
 
 @lru_cache(maxsize=256)
@@ -42,11 +43,12 @@ def given_in(name: str, arguments: str) -> Given | None:
     try:
         data = json.loads(arguments)
         way, at, form, root = data["way"], data["at"], data["form"], data["structure"]
-        root = _sound_node(json.dumps(root))
+        # A layer's name is only looked up in the driver's list.
+        root, layer = _sound_node(json.dumps(root)), data.pop("layer", "")
         is_plain = way.isascii() and way.isidentifier() and type(at) is int and len(data) == 4
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         return None
-    given = Given(way, root, at, form) if root and is_plain else None
+    given = Given(way, root, at, form, layer) if root and is_plain and type(layer) is str else None
     is_listed = given and given.family in case.families and form in case.options["form"]
     return given if is_listed else None
 
@@ -75,7 +77,12 @@ def tags_of(given: Given) -> frozenset[str]:
     """Any container counts as a list or dict too, since it is shrunk to one where that fails."""
     found = features(given.root) - {"empty"}  # shrinking empties what it can
     plain = {"dict" if kind in KEYED else "list" for kind in found if kind in CONTAINERS}
-    return frozenset({f"{given.way}() {given.form}".strip(), *found, *plain})
+    way = f"{given.way}() {given.form}".strip()
+    return frozenset({way, *found, *plain, *[class_of(given.layer)] * bool(given.layer)})
+
+
+def class_of(layer: str) -> str:
+    return layer.partition("(")[0]
 
 
 def plainer(given: Given) -> Iterator[Given]:

@@ -24,6 +24,7 @@ KEYS: dict[str, Sequence[Key]] = {
     "digits": tuple(map(str, range(WIDEST))),
     "scattered digits": ("10", "2", "0"),
     "padded digits": ("01", "1", "2"),
+    "private words": ("_x", "x_", "__y"),
     "words and digits": ("0", "x", "1"),
     "ints": tuple(range(WIDEST)),
     "scattered ints": (10, 2, 5),
@@ -64,19 +65,23 @@ def samples() -> list[Node]:
         lambda m: m.model(m.model(m.layer(), m.leaf()), m.layer(), m.leaf()),
         lambda m: m.model(m.model(), *map(m.leaf, ("number", "parameter", "function"))),
         lambda m: m.model(m.layer("buffer", "integer"), m.leaf("buffer"), m.leaf()),
-        *(lambda m, k=kind: m.model(m.layer(k), m.leaf()) for kind in ARRAYS[1:5]),
+        *(lambda m, k=kind: m.model(m.layer(k), m.leaf()) for kind in (*ARRAYS[1:5], "bare")),
         lambda m: m.model(m.layer("integer"), m.leaf()),
         *(
             lambda m, k=kind: m.model(w := m.leaf(k), m.model(w))
             for kind in ("parameter", "buffer")
         ),
         lambda m: m.model(child := m.layer(), m.model(child), m.layer()),
+        lambda m: m.model(child := m.model(m.layer("buffer")), child, child),
+        lambda m: m.model(w := m.leaf(), w, m.model(w)),
+        lambda m: m.model(m.leaf("zero"), m.leaf("none"), m.leaf("text"), m.leaf()),
     ]
     for kind in CONTAINERS:
         makers += [lambda m, k=kind, f=filling: m.model(f(m, k), m.leaf()) for filling in _FILLINGS]
     for kind in KEYED[1:]:
         for keys in list(KEYS.values())[1:]:
             makers.append(lambda m, k=kind, s=keys: m.model(m.holder(k, m.layers(12), s)))
+    makers.append(lambda m: m.model(m.holder("dict", [m.leaf(), m.leaf()], KEYS["private words"])))
     return list(dict.fromkeys(filter(is_sound, (make(_Maker()) for make in makers))))
 
 
@@ -93,6 +98,7 @@ _FILLINGS: tuple[Any, ...] = (
     lambda m, kind: m.holder(
         kind, [m.holder("dict", [m.layer(), m.leaf()]), m.holder("list", [m.leaf(), m.layer()])]
     ),
+    lambda m, kind: m.holder(kind, [m.leaf("buffer"), m.leaf("zero"), m.leaf("buffer")]),
     lambda m, kind: m.holder(kind, [child := m.layer(), child]),
     lambda m, kind: m.holder(kind, [weight := m.leaf(), weight]),
 )

@@ -17,7 +17,7 @@ from nncheck.check.judging.observations import Observation, digest_of
 from nncheck.errors import CannotRun
 from nncheck.programs import generation
 from nncheck.programs.building import Builder, Trigger
-from nncheck.programs.checks import CHECKS, forms_of, on_a_layer
+from nncheck.programs.checks import CHECKS, LAYERS, forms_of, on_a_layer
 from nncheck.programs.format import Program
 from nncheck.programs.generators.blocks import use_blocks
 from nncheck.programs.generators.scalars import boundary_casts, casts_by_other_ways, extreme_casts
@@ -69,6 +69,8 @@ def directed(judge: Judge, id: str) -> tuple[list[Trace], str]:
     simulates = id.startswith("device.") and judge.backend.supports("simulated")
     device = "simulated" if simulates else judge.backend.device
     forms = structures.witnesses(judge.backend, id) if id in structures.SLUGS else forms_of(id)
+    if id == LAYERS.id:
+        forms = list(structures.on_layers(judge.backend, 0, slice(1)))[:1] or forms
     programs: list[Program] = [(form,) for form in forms]
     programs = programs or [witness(id, device, judge.profile)]
     tried = [fitted(judge, program) for program in programs]
@@ -246,12 +248,12 @@ class Structures(Batch):
     def traces(self, judge: Judge) -> Iterator[Trace]:
         key = f"{self.seed}/{self.number}"
         drawn = structures.cases(judge.backend, self.slug, key, with_samples=not self.number)
-        return (trace(judge.profile, (op,)) for op in drawn if judge.backend.can(op))
+        return (trace(judge.profile, (op,)) for op in drawn)
 
 
 @dataclass
 class Layers(Batch):
-    """Each of the framework's own layers is one program here, which stands for many."""
+    """The framework's own layers. For `check-model`, one program here stands for many."""
 
     seed: int
     part: int
@@ -259,8 +261,10 @@ class Layers(Batch):
     origin = "generated"
 
     def traces(self, judge: Judge) -> Iterator[Trace]:
-        names = layer_names(judge.backend)[self.part :: self.parts]
-        return (trace(judge.profile, (on_a_layer(name, self.seed),)) for name in names)
+        part = slice(self.part, None, self.parts)
+        ops = [on_a_layer(name, self.seed) for name in layer_names(judge.backend)[part]]
+        ops += structures.on_layers(judge.backend, self.seed, part)
+        return (trace(judge.profile, (op,)) for op in ops)
 
 
 @dataclass

@@ -1,18 +1,20 @@
 """The programs that try the laws on structures. Each is one case, on one structure."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from random import Random
 
 from nncheck.backends.base import Backend
 from nncheck.drivers.cases import CASES
 from nncheck.drivers.cases.structures.choosing import Given
-from nncheck.drivers.cases.structures.nodes import KINDS, Node, features
-from nncheck.programs.checks import RunCase, on_structure
+from nncheck.drivers.cases.structures.nodes import ARRAYS, KINDS, OTHERS, Node, features
+from nncheck.programs.checks import LAYERS, RunCase, on_structure
 from nncheck.programs.structure_cases import trials
 from nncheck.programs.structures import drawn, samples
 
-SLUGS = tuple(dict.fromkeys(case.slug for case in CASES.values() if case.families))
+SLUGS = tuple({case.slug: 0 for case in CASES.values() if case.families and case.slug != LAYERS.id})
 SIZES = (*[""] * 8, "deep", "wide")  # of the structures that are drawn for each slug
+SHARE = 0.25
 
 
 def witnesses(backend: Backend, slug: str) -> list[RunCase]:
@@ -33,12 +35,47 @@ def _samples(backend: Backend) -> list[Node]:
 
 
 def cases(backend: Backend, slug: str, key: str, with_samples: bool) -> Iterator[RunCase]:
-    """The same key gives the same cases."""
+    """The same key gives the same cases.
+
+    A function's first way, in a case's first form, is tried on every structure. Any other is tried
+    on each that has something which it has not met, and on some of the drawn ones.
+    """
     scene, dice = backend.scene(), Random(f"{key} {slug}")
     kinds: Sequence[str] = [kind for kind in (*KINDS, "mixed") if not scene.lacks({kind})]
-    roots = [*_samples(backend) * with_samples, *(drawn(dice, kinds, size) for size in SIZES)]
-    for root in roots:
-        for name, way, form in trials(slug, scene):
-            yield on_structure(
-                name, Given(way, root, dice.choice((0, -1, dice.randrange(99))), form)
-            )
+    fixed = _samples(backend) * with_samples
+    met: defaultdict[tuple[str, str, str], set[object]] = defaultdict(set)
+    for number, root in enumerate([*fixed, *(drawn(dice, kinds, size) for size in SIZES)]):
+        aspects = _aspects(root)
+        for trial in trials(slug, scene):
+            name, way, form = trial
+            given = Given(way, root, dice.choice((0, -1, dice.randrange(99))), form)
+            is_first = way == given.family and form == CASES[name].options["form"][0]
+            is_drawn = number >= len(fixed) and dice.random() < SHARE
+            if not (is_first or is_drawn) and aspects <= met[trial]:
+                continue
+            if backend.can(op := on_structure(name, given)):
+                met[trial] |= aspects
+                yield op
+
+
+def _aspects(root: Node) -> set[object]:
+    """Its features, and which kinds of holder have modules, arrays and plain values in them."""
+    classes = {"module": "module"} | dict.fromkeys(ARRAYS, "array") | dict.fromkeys(OTHERS, "plain")
+    held = {(node.kind, classes.get(m.kind)) for _, node in root.walk() for _, m in node.members}
+    return {*features(root), *(pair for pair in held if pair[1])}
+
+
+def on_layers(backend: Backend, seed: int, part: slice) -> Iterator[RunCase]:
+    """Each layer meets each first way, and each form in one more way that the seed picks."""
+    scene = backend.scene()
+    for layer in list(scene.own_layers)[part]:
+        others: defaultdict[str, list[RunCase]] = defaultdict(list)
+        for name, way, form in trials(LAYERS.id, scene):
+            given = Given(way, Node("module", 1), 0, form, layer)
+            if not backend.can(op := on_structure(name, given)):
+                continue
+            if form or way != given.family:
+                others[form].append(op)
+            else:
+                yield op
+        yield from map(Random(f"{seed} {layer}").choice, others.values())

@@ -57,19 +57,23 @@ def _joins(finding: Finding, member: Finding) -> bool:
         return finding.title == member.title
     if Verdict.ERROR in (finding.verdict, member.verdict):
         return finding.divergence.symptom == member.divergence.symptom
-    if (needs := _structure_needs(finding)) and needs == _structure_needs(member):
+    if (kin := _kin(finding)) and kin == _kin(member):
         return True
     return finding.root is member or member.group.holds(finding.divergence)
 
 
-def _structure_needs(finding: Finding) -> frozenset[str]:
-    """What its structure has that is unusual. Every way that fails on that is told as one."""
-    given = structure_in(finding.program[-1])
-    return (
-        features(given.root) - {"empty", "list", "dict", "own-list", "own-dict"}
-        if given
-        else frozenset()
-    )
+def _kin(finding: Finding) -> object:
+    """Findings on structures that are told as one.
+
+    Those are all that need the same unusual thing. Otherwise they are those of one case and
+    function, in whatever way and container; or the layers that raise one error in one function.
+    """
+    op, wrong = finding.program[-1], finding.divergence.wrong
+    if not (given := structure_in(op)) or (given.layer and wrong == "fails"):
+        return None
+    needs = features(given.root) - {"empty", "list", "dict", "own-list", "own-dict"}
+    function = given.family.removeprefix("named_").removesuffix("_as_tree")
+    return needs or (vars(op)["name"], function, given.form * (not given.layer), wrong)
 
 
 def causes_of(findings: Iterable[Finding]) -> list[Cause]:

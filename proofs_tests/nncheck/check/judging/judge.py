@@ -18,6 +18,7 @@ from nncheck.check.judging.layers import layer_divergences, layer_report
 from nncheck.check.judging.observations import Observation, observed
 from nncheck.check.judging.outcomes import other_differences, unnamed_cause, wrong_error
 from nncheck.drivers.cases.structures.choosing import Given
+from nncheck.drivers.cases.structures.trees import OF_TREES
 from nncheck.errors import Lost
 from nncheck.programs import situations
 from nncheck.programs.block_forms import BlockOp
@@ -234,7 +235,7 @@ class Judge:
     def _unlisted(self, op: RunCase) -> list[Divergence]:
         """If a structure's parameters are not even listed, the rest follows from that."""
         given, ways = structure_in(op), self.backend.scene().ways("named_parameters", "parameters")
-        if not given or op.name == "tree_is_rebuilt" or not ways:
+        if not given or given.layer or given.family in OF_TREES or not ways:
             return []
         listing = on_structure("members_are_listed", Given(ways[0], given.root))
         return self._aside([listing]) if (op.name, given.way) != (listing.name, ways[0]) else []

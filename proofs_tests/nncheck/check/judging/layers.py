@@ -16,7 +16,7 @@ from nnspec.clauses import Clause
 
 def _driver_of(backend: Backend) -> Driver | None:
     runner = backend.runner if isinstance(backend, DriverBackend) else None
-    is_able = isinstance(runner, Runner) and "layers" in runner.functions
+    is_able = isinstance(runner, Runner) and {"layers", "new_base_module"} <= {*runner.functions}
     return runner.driver if isinstance(runner, Runner) and is_able else None
 
 

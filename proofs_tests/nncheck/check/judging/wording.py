@@ -12,6 +12,7 @@ from nncheck.programs.block_forms import BlockOp
 from nncheck.programs.checks import RunCase, is_on_a_layer, structure_in
 from nncheck.programs.format import name_of
 from nncheck.programs.numbers.describe import describe
+from nncheck.programs.structure_cases import class_of
 from nnspec.fixtures import ContainerKind
 from nnspec.machine import operations as ops
 from nnspec.machine.outcomes import ANY_TEXT, Object
@@ -80,7 +81,7 @@ def title(divergence: Divergence) -> str:
     if divergence.where:
         return f"{divergence.where} {divergence.wrong}"
     if given := structure_in(op):
-        having = ", ".join(sorted(features(given.root)))
+        having = class_of(given.layer) or ", ".join(sorted(features(given.root)))
         way = given.form if given.way == "model_of" else f"{given.way}() {given.form}".strip()
         what = CASES[vars(op)["name"]].title
         return f"{what}: {way or 'reading'}{f', with {having}' * bool(having)}"

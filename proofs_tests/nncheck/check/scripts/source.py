@@ -100,6 +100,8 @@ class Source:
                 self.definitions |= dict.fromkeys(names, node)
             case ast.AugAssign(target=ast.Name(id=name)) if name.isupper():
                 pass  # a trait, which no script reads
+            case ast.If(body=[ast.ImportFrom(module=str(module))]) if module.startswith("nncheck."):
+                pass
             case ast.If() if "__main__" in ast.unparse(node.test):
                 pass
             case _:
@@ -137,6 +139,7 @@ class Source:
 _STANDARD: dict[str, ast.stmt] = {
     "np": ast.Import([ast.alias("numpy", "np")]),
     "namedtuple": ast.ImportFrom("collections", [ast.alias("namedtuple")], 0),
+    "OrderedDict": ast.ImportFrom("collections", [ast.alias("OrderedDict")], 0),
     "re": ast.Import([ast.alias("re")]),
     "suppress": ast.ImportFrom("contextlib", [ast.alias("suppress")], 0),
     "warnings": ast.Import([ast.alias("warnings")]),

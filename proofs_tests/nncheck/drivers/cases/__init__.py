@@ -17,8 +17,7 @@ from nncheck.drivers.cases import (
     subclassing,
 )
 from nncheck.drivers.cases.registry import CASES, Case
-from nncheck.drivers.cases.structures import editing, flags, reading
-from nncheck.drivers.cases.structures import loading as loading_structures
+from nncheck.drivers.cases.structures import every_case
 
 __all__ = [
     "CASES",
@@ -26,15 +25,12 @@ __all__ = [
     "arguments",
     "arrays",
     "copying",
-    "editing",
+    "every_case",
     "extending",
-    "flags",
     "hooks",
     "layers",
     "lifetimes",
     "loading",
-    "loading_structures",
     "names",
-    "reading",
     "subclassing",
 ]

@@ -59,6 +59,8 @@ class Runner:
             where = place_of(error, [f for f in files if f.endswith(name.rpartition("/")[2])])
             raise DriverError(_told(error, where)) from None
         self.functions, self.files = self.driver.functions, self.driver.files
+        # The source of a layer may use what its file imports.
+        self.names = getattr(self.functions.get("layers"), "__globals__", {}) | self.functions
         self.device = device
         self.observer = Observer(self.functions)
         self.shown: list[str] = []  # the handles that are no hooks
@@ -92,6 +94,7 @@ class Runner:
             "dtypes": sorted(tried),
             "simulated": self._has_simulated_device(),
             "files": self.files,
+            "layers": functions["layers"]() if {"layers", "results_of"} <= {*functions} else {},
             "absent": {
                 name: driver.absent(need for need in case.needs if "." in need)
                 for name, case in CASES.items()
@@ -201,7 +204,7 @@ class Runner:
         """Of a case on a structure. The `result` tells of every line that went wrong."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            found = failures(lines, self.functions)
+            found = failures(lines, self.names)
         if not found:
             return {"error": None}
         at, error, text = found[0]

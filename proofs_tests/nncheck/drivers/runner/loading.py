@@ -21,7 +21,8 @@ PYTORCH_NAMES = (
     *("pytorch_tensors", "pytorch_modules", "pytorch_layers"),
     *("subclasses", "pytorch_structures", "nnimpl_names"),
 )
-# A release without `nn.Module` is left with the functions whose names start so.
+# A release without `nn.Module` is left with the functions whose names start so, and with those that
+# its driver imports.
 FOR_CASTS = (
     *("dtype", "from_", "to_bits", "to_values", "cast_tensor", "is_tensor", "shape_of"),
     *("start", "describe"),
@@ -36,7 +37,7 @@ class Driver:
         found = _run_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
         names = vars(found)
         is_driver = (
-            name.endswith(".py") or "nn" not in names or {"PACKAGE", "new_module"} & {*names}
+            name.endswith(".py") or not _has(found, "nn") or {"PACKAGE", "new_module"} & {*names}
         )
         is_driver = is_driver and {
             "PACKAGE",
@@ -70,13 +71,14 @@ class Driver:
         self.traits = {key: value for key, value in merged.items() if key.isupper()}
         self.functions: dict[str, Callable[..., Any]] = {}
         self.missing: dict[str, str] = {}  # for a function that does not count, the reason
+        in_pytorchs_names = {module.__name__ for module in self.modules[2:]}
         for key, value in merged.items():
             if not inspect.isfunction(value):
                 continue
             if key in self.traits.get("WITHOUT", ()):
                 self.missing[key] = f"{key}()"
-            elif not (
-                has_modules or key.startswith(FOR_CASTS) or value.__module__ == python.__name__
+            elif value.__module__ in in_pytorchs_names and not (
+                has_modules or key.startswith(FOR_CASTS)
             ):
                 self.missing[key] = f"{getattr(self.package, '__name__', name)}.nn.Module"
             elif absent := self.absent(vars(value).get("requires", ()), value):
@@ -95,9 +97,13 @@ class Driver:
     @property
     def files(self) -> list[str]:
         """Those that its functions come from; a later one overrides an earlier one."""
-        own = [str(module.__file__) for module in self.modules]
-        borrowed = {function.__code__.co_filename for function in self.functions.values()}
-        return [*sorted(f for f in borrowed - {*own} if Path(f).parent == FOLDER), *own]
+        loaded = [str(module.__file__) for module in self.modules]
+        others = {name: f.__code__.co_filename for name, f in self.functions.items()}
+        shipped = {
+            f for name, f in others.items() if Path(f).parent == FOLDER or name == "results_of"
+        }
+        imported = sorted(shipped - {*loaded})
+        return [*loaded[:-1], *imported, loaded[-1]]
 
     def signatures(self) -> dict[str, Mapping[str, Any]]:
         return {name: self._signature(function) for name, function in self.functions.items()}

@@ -1,9 +1,8 @@
 """Loading one structure's weights into another, and casting them."""
 
 from nncheck.drivers.cases.registry import on_structures
-from nncheck.drivers.cases.structures.choosing import Given, applies
-from nncheck.drivers.cases.structures.nodes import ARRAYS, KEYED, Node, Place
-from nncheck.drivers.cases.structures.reading import RESTORES
+from nncheck.drivers.cases.structures.choosing import ON_A_CONTAINER, RESTORES, Given, applies
+from nncheck.drivers.cases.structures.nodes import ARRAYS, KEYED, NAMES, Node, Place
 from nncheck.drivers.cases.structures.scenes import Scene
 
 
@@ -13,11 +12,12 @@ from nncheck.drivers.cases.structures.scenes import Scene
     *RESTORES,
     "restore_parameters",
     law=2,
+    form=("", ON_A_CONTAINER),
 )
 def values_are_loaded(scene: Scene, given: Given) -> None:
     """What is saved from a model fills every array of another with the same structure, and changes
     nothing else. A load that is not strict fills the arrays that both models have."""
-    root = loaded = given.root
+    root = loaded = given.part(scene)
     for place in (
         scene.parameters(root) if given.family == "restore_parameters" else root.places(*ARRAYS)
     ):
@@ -28,7 +28,7 @@ def values_are_loaded(scene: Scene, given: Given) -> None:
     scene.is_("model", loaded)
 
 
-def _with_less(given: Given) -> tuple[Place, Node]:
+def with_less(given: Given) -> tuple[Place, Node]:
     """A member with arrays, and the structure without it. No other member changes its place."""
     root = given.root
     applies(not root.repeated())
@@ -48,7 +48,7 @@ def _with_less(given: Given) -> tuple[Place, Node]:
     form=("less", "more"),
 )
 def common_values_are_loaded(scene: Scene, given: Given) -> None:
-    root, (place, smaller) = given.root, _with_less(given)
+    root, (place, smaller) = given.root, with_less(given)
     is_less = given.form == "less"
     applies(is_less or given.family == "restore_partly")
     scene.build("model", root if is_less else smaller)
@@ -62,19 +62,29 @@ def common_values_are_loaded(scene: Scene, given: Given) -> None:
 @on_structures(
     "structure.refuses-misfit",
     "A strict load takes a checkpoint that does not fit",
-    *("restore_strictly", "restore_known"),
+    *("restore_strictly", "restore_known", "restore_whole"),
     law=4,
-    form=("less", "more", "longer", "rank"),
+    form=("less", "more", "both", "longer", "rank"),
 )
 def misfit_is_refused(scene: Scene, given: Given) -> None:
     """A strict load raises if the checkpoint lacks an array, has one more, or has one of another
     shape, wherever that array is."""
     root = given.root
-    applies(given.family == "restore_strictly" or given.form == "more")
+    refused = {"restore_known": ("more",), "restore_whole": ("less", "more")}
+    applies(given.form in refused.get(given.family, (given.form,)))
     if given.form in ("less", "more"):
-        smaller = _with_less(given)[1]
+        smaller = with_less(given)[1]
         scene.build("model", root if given.form == "less" else smaller)
         scene.build("source", smaller if given.form == "less" else root)
+    elif given.form == "both":  # so that a count of the arrays does not show it
+        applies("edits" in scene.holds and not root.repeated())
+        *above, at = given.pick(
+            [p for p in root.places(*ARRAYS) if root.at(p[:-1]).kind == "module"]
+        )
+        owner = root.at(tuple(above))
+        members = [(NAMES[-1] if n == at else k, m) for n, (k, m) in enumerate(owner.members)]
+        scene.build("model", root)
+        scene.build("source", root.replaced(tuple(above), owner.holding(members)))
     else:
         applies(not root.repeated())
         node = root.at(given.pick(root.places("parameter", "buffer")))

@@ -1,5 +1,6 @@
 """A structure as a value: what it holds, where, and the same structure with one part changed."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,12 +10,12 @@ Key = str | int
 Place = tuple[int, ...]  # the position of a member at each level
 
 NAMES = ("a", "a_b", "weight", "bias", "extra")  # of a module's members; the last is never drawn
-PLAIN_CONTAINERS = ("list", "tuple", "namedtuple", "dict")
+PLAIN_CONTAINERS = ("list", "tuple", "namedtuple", "dict", "ordered-dict")
 OWN_CONTAINERS = ("own-list", "own-dict", "sequential")
 CONTAINERS = (*PLAIN_CONTAINERS, *OWN_CONTAINERS)
-KEYED = ("module", "dict", "own-dict")
-ARRAYS = ("parameter", "subclass", "scalar", "bfloat16", "large", "buffer", "integer")
-OTHERS = {"none": "None", "number": "7", "text": "'text'", "function": "abs"}
+KEYED = ("module", "dict", "own-dict", "ordered-dict")
+ARRAYS = ("parameter", "subclass", "scalar", "bfloat16", "large", "buffer", "integer", "bare")
+OTHERS = {"none": "None", "number": "7", "zero": "0", "text": "'text'", "function": "abs"}
 KINDS = ("module", *CONTAINERS, *ARRAYS, *OTHERS)
 MOST_NUMBER = 120  # with SHIFT, every value is exact in bfloat16
 SHIFT = 128
@@ -60,6 +61,16 @@ class Node(NamedTuple):
         number = self.number + SHIFT * (self.kind in ARRAYS)
         return Node(self.kind, number, tuple((k, member.shifted()) for k, member in self.members))
 
+    def everywhere(self, old: "Node", new: "Node") -> "Node":
+        """With one object in the place of another, wherever that is."""
+        members = tuple((key, member.everywhere(old, new)) for key, member in self.members)
+        return new if self == old else self._replace(members=members)
+
+    def owner(self, place: Place) -> Place:
+        """The place of the nearest module above."""
+        above = (place[:depth] for depth in reversed(range(len(place))))
+        return next(one for one in above if self.at(one).kind == "module")
+
     def without_modules(self) -> "Node":
         kinds = {"module": "dict", "own-dict": "dict", "own-list": "list", "sequential": "list"}
         members = tuple((key, member.without_modules()) for key, member in self.members)
@@ -100,7 +111,7 @@ def _is_sound(node: Node) -> bool:
         return is_sized and is_layers and list(map(repr, keys)) == list(map(str, range(len(keys))))
     if node.kind == "module":
         return len(set(keys)) == len(keys) and set(keys) <= set(NAMES[:-1])
-    is_text = all(type(key) is str and key.isascii() and key.isalnum() for key in keys)
+    is_text = all(type(key) is str and re.fullmatch(r"\w+", key, re.ASCII) for key in keys)
     return len(set(keys)) == len(keys) and (is_text or all(type(key) is int for key in keys))
 
 
@@ -114,6 +125,7 @@ def features(root: Node) -> frozenset[str]:
             node.kind: node.kind not in ("module", "parameter"),
             "int-keys": node.kind in KEYED and any(type(key) is int for key in keys),
             "digit-keys": any(type(key) is str and key.isdigit() for key in keys),
+            "private-keys": any(type(key) is str and key.startswith("_") for key in keys),
             "mixed": node.kind in OWN_CONTAINERS and kinds - {"module", *OWN_CONTAINERS},
             "nested": node.kind in CONTAINERS and not kinds.isdisjoint(CONTAINERS),
             "empty": node.kind in CONTAINERS and not keys,

@@ -1,7 +1,7 @@
 """Running a scene's lines on a driver's functions."""
 
-from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import OrderedDict, namedtuple
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
@@ -27,9 +27,9 @@ def _compiled(text: str, mode: str) -> CodeType:
     return compile(text, "<case>", mode)
 
 
-def failures(lines: Sequence[Line], functions: Mapping[str, Callable[..., Any]]) -> list[Failure]:
+def failures(lines: Sequence[Line], functions: Mapping[str, Any]) -> list[Failure]:
     """Every line that goes wrong, up to the first statement that raises."""
-    names = {**functions, "Pair": Pair, "Empty": Empty}
+    names = {**functions, "Pair": Pair, "Empty": Empty, "OrderedDict": OrderedDict}
     return list(_failures(lines, names))
 
 

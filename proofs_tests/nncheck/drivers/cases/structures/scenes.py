@@ -4,6 +4,8 @@ The runner runs these lines, and a script is the same lines with the functions i
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from nncheck.drivers.cases.structures.nodes import (
@@ -27,14 +29,12 @@ MAKERS = {
     "buffer": "buffer",
     "subclass": "noted_parameter",
 }
-DECLARED = (*PLAIN_CONTAINERS, "int-keys", "mixed", "bfloat16")
-HOLDS = (
+DECLARED = (*PLAIN_CONTAINERS, "int-keys", "mixed", "bfloat16", "bare")
+HOLDS = (  # all that the trait may list
     *DECLARED,
-    "fields-by-position",
-    "edits",
-    "ties",
-    "private-names",
-)  # all that the trait may list
+    *("fields-by-position", "dict-order", "edits", "ties", "cycles", "private-names"),
+    *("lists-once", "lists-each", "any-root", "operators"),
+)
 
 
 class Line(NamedTuple):
@@ -49,16 +49,35 @@ def family_of(way: str) -> str:
     return way.partition("_by_")[0]
 
 
+@lru_cache(maxsize=16)
+def _by_family(functions: tuple[str, ...]) -> dict[str, list[str]]:
+    """A sort puts each family's first way before its others."""
+    return {
+        family: list(ways)
+        for family, ways in groupby(
+            sorted(functions, key=lambda way: way.partition("_by_")), family_of
+        )
+    }
+
+
 class Scene:
     """`gives` says of each of the driver's functions whether it has a result."""
 
-    def __init__(self, gives: Mapping[str, bool], traits: Mapping[str, Any]) -> None:
-        self.gives, self.holds = gives, set(traits.get("HOLDS", ()))
+    def __init__(
+        self, gives: Mapping[str, bool], traits: Mapping[str, Any], own_layers: Mapping[str, str]
+    ) -> None:
+        self.gives, self.holds, self.own_layers = gives, set(traits.get("HOLDS", ())), own_layers
+        self._ways = _by_family(tuple(gives))
+        self.makers: dict[str, str] = {}  # another way in the place of a maker
         self.layers: str | None = traits.get("LAYERS")  # where a Sequential has its members
         self.lines: list[Line] = []
 
     def ways(self, *families: str) -> list[str]:
-        return [way for family in families for way in self.gives if family_of(way) == family]
+        return [way for family in families for way in self._ways.get(family, ())]
+
+    def first_ways(self, *families: str) -> list[str]:
+        """For a step that is not on trial, so that a fault of a further way is told only once."""
+        return [family for family in families if family in self.gives]
 
     def lacks(self, features: Collection[str]) -> str:
         """What the driver would need to make a structure with these features."""
@@ -99,14 +118,20 @@ class Scene:
         pairs = [(key, self.text(member, made)) for key, member in node.members]
         items = ", ".join(text for _, text in pairs)
         if node.kind == "module":
-            return f"model_of({node.number}{''.join(f', {k}={text}' for k, text in pairs)})"
+            members = "".join(f", {key}={text}" for key, text in pairs)
+            return self._made("model_of", f"{node.number}{members}")
         if node.kind == "namedtuple":
             return f"Pair({items})" if pairs else "Empty()"
         if node.kind == "tuple":
             return f"({items},)" if pairs else "()"
         entries = ", ".join(f"{key!r}: {text}" for key, text in pairs)
         plain = f"{{{entries}}}" if node.kind in KEYED else f"[{items}]"
-        return f"{MAKERS[node.kind]}({plain})" if node.kind in MAKERS else plain
+        if node.kind == "ordered-dict":
+            return f"OrderedDict({plain})"
+        return self._made(MAKERS[node.kind], plain) if node.kind in MAKERS else plain
+
+    def _made(self, maker: str, arguments: str) -> str:
+        return f"{self.makers.get(maker, maker)}({arguments})"
 
     def dtype(self, name: str) -> str:
         return f"dtype({name!r})" if "dtype" in self.gives else repr(name)
@@ -116,8 +141,13 @@ class Scene:
         return f"from_values({values}, {self.dtype(dtype_of(node))})"
 
     def weight(self, node: Node, array: str) -> str:
-        maker = "buffer" if self.is_buffer(node) else MAKERS.get(node.kind, "parameter")
-        return f"{maker}({array})" if maker in self.gives else array
+        maker = self.maker_of(node)
+        return self._made(maker, array) if maker in self.gives else array
+
+    def maker_of(self, node: Node) -> str:
+        if node.kind not in ARRAYS or node.kind == "bare":
+            return MAKERS.get(node.kind, "")
+        return "buffer" if self.is_buffer(node) else MAKERS.get(node.kind, "parameter")
 
     def is_buffer(self, node: Node) -> bool:
         return node.kind in ("buffer", "integer") and "buffer" in self.gives
@@ -147,7 +177,8 @@ class Scene:
         return name + "".join(f".{k}" if is_attribute else f"[{k!r}]" for k, is_attribute in steps)
 
     def parameters(self, root: Node) -> list[Place]:
-        return [place for place in root.places(*ARRAYS) if not self.is_buffer(root.at(place))]
+        places = (place for place in root.places(*ARRAYS) if root.at(place).kind != "bare")
+        return [place for place in places if not self.is_buffer(root.at(place))]
 
     # Reading
 
@@ -161,6 +192,8 @@ class Scene:
                 self.lines.append(Line(member, OTHERS[node.kind]))
             elif node.kind == "module":
                 self.expect(f"{member}.label", node.number)
+            elif node.kind == "ordered-dict":
+                self.expect(f"list({member}.keys())", [key for key, _ in node.members])
             elif node.kind in KEYED:
                 self.expect(f"sorted({member}.keys())", sorted(key for key, _ in node.members))
             else:
@@ -177,17 +210,26 @@ class Scene:
         if node.kind == "subclass":
             self.expect(f"(type({member}).__name__, {member}.note)", ("Noted", "kept"))
 
-    def lists(self, way: str, name: str, root: Node, places: list[Place]) -> None:
-        """The function lists the members at these places. One in several may be listed once."""
-        is_modules = not any(word in way for word in ("parameters", "buffers", "leaves", "train"))
-        number = "x.label" if is_modules else "to_values(x)[0]"
+    def listing(self, way: str, name: str) -> tuple[str, str]:
+        """The number of each member that the function lists, and the `for` clause that gives it."""
+        is_modules = "modules" in way or "children" in way
         only = " if hasattr(x, 'label')" * is_modules  # a framework's containers may be modules
+        each = "path, x" if way.startswith("named_") else "x"
+        return "x.label" if is_modules else "to_values(x)[0]", f"for {each} in {way}({name}){only}"
+
+    def lists(self, way: str, name: str, root: Node, places: list[Place]) -> None:
+        """The function lists the members at these places.
+
+        One that is in several is listed once, or under each path, as the driver says.
+        """
+        number, source = self.listing(way, name)
         numbers = sorted(root.at(place).number for place in places)
         pairs = sorted((self.path(root, place), root.at(place).number) for place in places)
         is_named = way.startswith("named_")
-        source = f"for {'path, x' if is_named else 'x'} in {way}({name}){only}"
-        if root.repeated():
-            self.expect(f"sorted({{{number} {source}}})", sorted(set(numbers)))
+        if root.repeated() and "lists-each" not in self.holds:
+            is_once = "lists-once" in self.holds and "children" not in way
+            listed = f"{number} {source}" if is_once else f"{{{number} {source}}}"
+            self.expect(f"sorted({listed})", sorted(set(numbers)))
             if is_named:
                 self.expect(f"sorted({{(path, {number}) {source}}} - set({pairs}))", [])
         elif is_named:
