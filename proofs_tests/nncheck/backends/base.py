@@ -11,6 +11,7 @@ from nncheck.backends import traits
 from nncheck.backends.aspects import Aspect
 from nncheck.drivers.cases.structures.scenes import Scene
 from nncheck.errors import CannotRun
+from nncheck.programs.checks import RunCase
 from nncheck.programs.tracing import Trace
 from nnspec.clauses import Level
 from nnspec.machine.operations import Cast, NewBatchNorm, NewLinear, NewTensor, Op
@@ -98,6 +99,10 @@ class Backend(ABC):
     def scene(self) -> Scene:
         """An empty one, for a case on a structure. Only a driver has functions for those."""
         return Scene({}, {}, {})
+
+    def scene_of(self, op: RunCase) -> Scene:
+        """With the lines of a case that the backend can run."""
+        return self.scene()
 
     def supports(self, capability: str) -> bool:
         return capability in self.capabilities

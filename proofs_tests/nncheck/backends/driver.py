@@ -28,7 +28,7 @@ from nncheck.errors import CannotRun
 from nncheck.programs import block_forms
 from nncheck.programs.checks import CHECKS, RunCase, structure_in
 from nncheck.programs.generators.scalars import WAYS
-from nncheck.programs.structure_cases import lines_of
+from nncheck.programs.structure_cases import written
 from nnspec.clauses import Level
 from nnspec.machine.operations import AddHook, Cast, Op
 from nnspec.numbers.formats import NAMED, coordinate_format
@@ -184,7 +184,7 @@ class DriverBackend(Backend):
         self.left_out = _by_clause(given.get("LEFT_OUT", {}))
         self.unjudged = self._unjudged() | _by_clause(given.get("UNJUDGED", {})) | self.left_out
         self._plan = lru_cache(maxsize=8192)(self._planned)
-        self._lines = lru_cache(maxsize=256)(self._written)
+        self._scene = lru_cache(maxsize=256)(self._written)
 
     def _require_sound(self, name: str) -> None:
         """A misspelt function or trait would quietly leave something untested."""
@@ -260,20 +260,19 @@ class DriverBackend(Backend):
     def scene(self) -> scenes.Scene:
         return scenes.Scene(self.gives, self.about["traits"], self.about["layers"])
 
-    def _written(self, op: RunCase) -> list[scenes.Line] | str:
+    def _written(self, op: RunCase) -> scenes.Scene | str:
         given = structure_in(op)
-        return lines_of(op.name, given, self.scene()) if given else "a sound structure"
+        return written(op.name, given, self.scene()) if given else "a sound structure"
 
-    def structure_lines(self, op: RunCase) -> list[scenes.Line]:
-        lines = self._lines(op)
-        assert not isinstance(lines, str), lines
-        return lines
+    def scene_of(self, op: RunCase) -> scenes.Scene:
+        scene = self._scene(op)
+        assert not isinstance(scene, str), scene
+        return scene
 
     def _case_lacks(self, op: RunCase) -> list[str]:
         if CASES[op.name].families:
-            lines = self._lines(op)
-            is_lacking = isinstance(lines, str)
-            return [self.about["missing"].get(str(lines)[:-2], lines)] if is_lacking else []
+            lack = self._scene(op)
+            return [self.about["missing"].get(lack[:-2], lack)] if isinstance(lack, str) else []
         if not (
             (self.about["package"] and "is_module" in self.functions) or CASES[op.name].takes_driver
         ):
@@ -290,7 +289,7 @@ class DriverBackend(Backend):
         if isinstance(op, RunCase):
             try:
                 if structure_in(op):
-                    return dict(self.runner.run_lines(self.structure_lines(op)))
+                    return dict(self.runner.run_lines(self.scene_of(op).lines))
                 return dict(self.runner.run_case(op.name, json.loads(op.arguments)))
             except DriverError as error:
                 raise Broken(f"{DRIVER_AT_FAULT}: {error}") from None

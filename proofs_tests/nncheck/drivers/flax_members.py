@@ -112,7 +112,7 @@ def model_of_by_graph(label: int, **members: Any) -> Any:
     return model
 
 
-@requires("nnx.Module.sow")
+@requires("nnx.Pytree")
 def model_of_by_sowing(label: int, **members: Any) -> Any:
     model = Model(label, **{k: x for k, x in members.items() if type(x) is not nnx.BatchStat})
     for name, x in members.items():
@@ -280,6 +280,7 @@ def parameter_by_subclass(t: Any) -> Any:
     return Negated(t)
 
 
+@requires("nnx.Pytree")
 def parameter_by_hooks(t: Any) -> Any:
     hooks = dict.fromkeys(("on_create_value", "on_get_value", "on_set_value"), negated)
     weight = nnx.Param(t, **hooks)
@@ -295,6 +296,7 @@ def raised(weight: Any, value: Any) -> Any:
     return value + 1
 
 
+@requires("nnx.Pytree")
 def parameter_by_initializer(t: Any) -> Any:
     """Hooks run in their order."""
     writing, reading = (lessened, negated), (negated, raised)
@@ -366,9 +368,12 @@ def notes_of_by_default(weight: Any) -> Any:
     return {name: getattr(weight, name) for name, note in found.items() if note is not ...}
 
 
-@requires("nnx.Variable.set_metadata")
 def set_notes(weight: Any, notes: dict[str, Any]) -> None:
-    weight.set_metadata(**notes)
+    if hasattr(nnx.Variable, "set_metadata"):
+        weight.set_metadata(**notes)
+    else:
+        for name, note in notes.items():
+            setattr(weight, name, note)
 
 
 @requires("nnx.Variable.has_metadata")

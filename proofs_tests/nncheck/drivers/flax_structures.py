@@ -38,9 +38,9 @@ def parameters(module: Any) -> Any:
 
 
 def named_modules(module: Any) -> Any:
-    return dotted(
-        nnx.iter_modules(module) if hasattr(nnx, "iter_modules") else module.iter_modules()
-    )
+    if hasattr(nnx, "iter_modules"):
+        return dotted(nnx.iter_modules(module))
+    return dotted((path, x) for path, x in nnx.iter_graph(module) if isinstance(x, nnx.Module))
 
 
 def modules(module: Any) -> Any:
@@ -329,6 +329,11 @@ def replace(module: Any, path: tuple[Any, ...], new: Any) -> Any:
 @requires("nnx.recursive_map(graph=)")
 def replace_by_tree(module: Any, path: tuple[Any, ...], new: Any) -> Any:
     return nnx.recursive_map(lambda at, old: new if at == path else old, module, graph=False)
+
+
+@requires("nnx.recursive_map")
+def replace_labelled(module: Any, label: int, new: Any) -> Any:
+    return nnx.recursive_map(lambda _, x: new if getattr(x, "label", 0) == label else x, module)
 
 
 def without_buffers(module: Any) -> Any:

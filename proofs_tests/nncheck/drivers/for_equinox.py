@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 import re
+import tempfile
 from functools import reduce
 from typing import Any
 
@@ -138,6 +139,13 @@ def restore_strictly(module: Any, source: Any) -> Any:
     return eqx.tree_deserialise_leaves(io.BytesIO(file.getvalue()), module)
 
 
+def restore_strictly_by_file(module: Any, source: Any) -> Any:
+    """The model need have only the shapes."""
+    with tempfile.TemporaryDirectory() as folder:
+        eqx.tree_serialise_leaves(f"{folder}/model", source)
+        return eqx.tree_deserialise_leaves(f"{folder}/model", eqx.filter_eval_shape(lambda: module))
+
+
 def restore_by_combining(module: Any, source: Any) -> Any:
     """Of two trees with a leaf in one place, the first wins."""
     return eqx.combine(eqx.filter(source, eqx.is_array), module)
@@ -157,8 +165,29 @@ def member(x: Any, key: Any) -> Any:
     return x[key] if isinstance(x, dict) or isinstance(key, int) else getattr(x, key)
 
 
+def named_parameters_at(module: Any, paths: list[Any]) -> Any:
+    """As one freezes the others: by a tree that has True for each that is wanted."""
+    wanted = tree_util.tree_map(lambda _: False, module)
+    for path in paths:
+        wanted = eqx.tree_at(lambda root, path=path: reduce(member, path, root), wanted, True)
+    return named_parameters(eqx.partition(module, wanted)[0])
+
+
 def replace(module: Any, path: tuple[Any, ...], new: Any) -> Any:
     return eqx.tree_at(lambda root: reduce(member, path, root), module, new)
+
+
+def replace_any(module: Any, path: tuple[Any, ...], new: Any) -> Any:
+    return eqx.tree_at(lambda root: reduce(member, path, root), module, new)
+
+
+def replace_any_by_function(module: Any, path: tuple[Any, ...], new: Any) -> Any:
+    """The function is given the old member."""
+
+    def swap(old: Any) -> Any:
+        return new if eqx.tree_equal(old, reduce(member, path, module)) else old
+
+    return eqx.tree_at(lambda root: reduce(member, path, root), module, replace_fn=swap)
 
 
 def replace_weight(module: Any, path: tuple[Any, ...], new: Any) -> Any:

@@ -12,7 +12,11 @@ import keras
 import numpy as np
 
 from nncheck.drivers.layers.of_keras import *  # noqa: F403
-from nncheck.drivers.support import requires
+
+try:
+    from keras.src.backend.common.autocast_scope import AutocastScope
+except ImportError:  # in older releases
+    from keras.src.backend import AutocastScope
 
 HOLDS = {"list", "tuple", "namedtuple", "dict", "int-keys", "bfloat16", "edits", "ties"}
 HOLDS |= {"ordered-dict", "lists-once", "operators"}
@@ -133,10 +137,9 @@ def set_values(weight: Any, new: Any) -> None:
     weight.assign(new)
 
 
-@requires("keras.src.backend.AutocastScope")
 def set_values_by_autocast(weight: Any, new: Any) -> None:
     """As a layer does in its call, under mixed precision."""
-    with keras.src.backend.AutocastScope("float16"):
+    with AutocastScope("float16"):
         weight.assign(new)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import mlx.core as mx
 from mlx import nn, utils
-from mlx.utils import tree_flatten, tree_map, tree_unflatten
+from mlx.utils import tree_flatten, tree_map
 
+from nncheck.drivers.mlx_trees import tree_with
 from nncheck.drivers.support import requires
 
 HOLDS = {"list", "tuple", "namedtuple", "fields-by-position", "dict", "int-keys", "bfloat16"}
@@ -176,13 +177,8 @@ def mode_of(module: Any) -> Any:
     return module.training
 
 
-def patch(path: tuple[Any, ...], new: Any) -> Any:
-    """A tree for an update of one member, as a flat list of weights would give it."""
-    return tree_unflatten([(".".join(map(str, path)), new)])
-
-
 def replace_strictly(module: Any, path: tuple[Any, ...], new: Any) -> None:
-    module.update_modules(patch(path, new))
+    module.update_modules(tree_with(path, new))
 
 
 @requires("utils.tree_map_with_path")
@@ -192,6 +188,15 @@ def replace_leaf(module: Any, path: tuple[Any, ...], new: Any) -> None:
 
     leaves = module.leaf_modules()
     module.update_modules(utils.tree_map_with_path(pick, leaves, is_leaf=nn.Module.is_module))
+
+
+def replace_labelled(module: Any, label: int, new: Any) -> None:
+    """As `nn.quantize` replaces layers."""
+
+    def pick(old: Any) -> Any:
+        return new if getattr(old, "label", 0) == label else old
+
+    module.update_modules(tree_map(pick, module.leaf_modules(), is_leaf=nn.Module.is_module))
 
 
 def replace_by_visiting(module: Any, path: tuple[Any, ...], new: Any) -> None:
@@ -210,12 +215,12 @@ def replace_by_visiting(module: Any, path: tuple[Any, ...], new: Any) -> None:
 
 
 def replace_weight_strictly(module: Any, path: tuple[Any, ...], new: Any) -> None:
-    module.update(patch(path, new))
+    module.update(tree_with(path, new))
 
 
 @requires("nn.Module.update_modules(strict=)")
 def replace_leniently(module: Any, path: tuple[Any, ...], new: Any) -> None:
-    module.update_modules(patch(path, new), strict=False)
+    module.update_modules(tree_with(path, new), strict=False)
 
 
 def crowded(tree: Any) -> Any:
@@ -227,12 +232,12 @@ def crowded(tree: Any) -> Any:
 
 @requires("nn.Module.update_modules(strict=)")
 def replace_leniently_by_more_keys(module: Any, path: tuple[Any, ...], new: Any) -> None:
-    module.update_modules(crowded(patch(path, new)), strict=False)
+    module.update_modules(crowded(tree_with(path, new)), strict=False)
 
 
 @requires("nn.Module.update(strict=)")
 def replace_weight_leniently(module: Any, path: tuple[Any, ...], new: Any) -> None:
-    module.update(patch(path, new), False)
+    module.update(tree_with(path, new), False)
 
 
 def trainable(module: Any) -> Any:

@@ -125,6 +125,10 @@ def unflattened_tree_by_dict(tree: Any) -> Any:
     return tree_unflatten(tree_flatten(tree, destination={}))
 
 
+def tree_with(path: tuple[Any, ...], leaf: Any) -> Any:
+    return tree_unflatten([(".".join(map(str, path)), leaf)])
+
+
 @requires("utils.tree_merge")
 def merged_trees(first: Any, second: Any) -> Any:
     return utils.tree_merge(first, second, lambda old, new: new)

@@ -16,7 +16,7 @@ from nncheck.drivers.cases.structures.nodes import (
     is_sound,
     node_from,
 )
-from nncheck.drivers.cases.structures.scenes import Line, Scene
+from nncheck.drivers.cases.structures.scenes import Scene
 from nncheck.programs.structures import smaller
 
 MOST_TEXT = 2**15
@@ -53,8 +53,8 @@ def given_in(name: str, arguments: str) -> Given | None:
     return given if is_listed else None
 
 
-def lines_of(name: str, given: Given, scene: Scene) -> list[Line] | str:
-    """Or what the driver lacks for them."""
+def written(name: str, given: Given, scene: Scene) -> Scene | str:
+    """The scene with the case's lines, or what the driver lacks for them."""
     if given.way not in scene.gives:
         return f"{given.way}()"
     if lacking := scene.lacks(features(given.root)):
@@ -63,7 +63,7 @@ def lines_of(name: str, given: Given, scene: Scene) -> list[Line] | str:
         CASES[name].function(scene, given)
     except NotApplicable as reason:
         return str(reason)
-    return scene.lines
+    return scene
 
 
 def trials(slug: str, scene: Scene) -> Iterator[tuple[str, str, str]]:

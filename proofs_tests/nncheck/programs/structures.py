@@ -89,6 +89,7 @@ _FILLINGS: tuple[Any, ...] = (
     lambda m, kind: m.holder(kind, m.layers(2)),
     lambda m, kind: m.holder(kind, [m.leaf(), m.leaf(), m.leaf()]),
     lambda m, kind: m.holder(kind, []),
+    lambda m, kind: m.holder(kind, [m.holder(kind, []), m.holder(kind, [])]),
     lambda m, kind: m.holder(kind, m.layers(12)),
     lambda m, kind: m.holder(kind, [m.model(), m.layer(), m.model(), m.model(m.layer())]),
     lambda m, kind: m.holder(

@@ -7,7 +7,8 @@ from random import Random
 from nncheck.backends.base import Backend
 from nncheck.drivers.cases import CASES
 from nncheck.drivers.cases.structures.choosing import Given
-from nncheck.drivers.cases.structures.nodes import ARRAYS, KINDS, OTHERS, Node, features
+from nncheck.drivers.cases.structures.nodes import KINDS, Node, features, sort_of
+from nncheck.drivers.cases.structures.scenes import family_of
 from nncheck.programs.checks import LAYERS, RunCase, on_structure
 from nncheck.programs.structure_cases import trials
 from nncheck.programs.structures import drawn, samples
@@ -15,6 +16,7 @@ from nncheck.programs.structures import drawn, samples
 SLUGS = tuple({case.slug: 0 for case in CASES.values() if case.families and case.slug != LAYERS.id})
 SIZES = (*[""] * 8, "deep", "wide")  # of the structures that are drawn for each slug
 SHARE = 0.25
+MOST_PICKS = 4
 
 
 def witnesses(backend: Backend, slug: str) -> list[RunCase]:
@@ -37,32 +39,47 @@ def _samples(backend: Backend) -> list[Node]:
 def cases(backend: Backend, slug: str, key: str, with_samples: bool) -> Iterator[RunCase]:
     """The same key gives the same cases.
 
-    A function's first way, in a case's first form, is tried on every structure. Any other is tried
-    on each that has something which it has not met, and on some of the drawn ones.
+    Every way in every form on every structure would take minutes. So only a function's first way,
+    in a case's first form, is tried on all. Any other is tried on some of the drawn ones, and on
+    each that has something which it has not met. The forms of a further way take turns.
     """
     scene, dice = backend.scene(), Random(f"{key} {slug}")
     kinds: Sequence[str] = [kind for kind in (*KINDS, "mixed") if not scene.lacks({kind})]
-    fixed = _samples(backend) * with_samples
-    met: defaultdict[tuple[str, str, str], set[object]] = defaultdict(set)
+    fixed, every = _samples(backend) * with_samples, list(trials(slug, scene))
+    met: defaultdict[object, set[object]] = defaultdict(set)
     for number, root in enumerate([*fixed, *(drawn(dice, kinds, size) for size in SIZES)]):
         aspects = _aspects(root)
-        for trial in trials(slug, scene):
-            name, way, form = trial
-            given = Given(way, root, dice.choice((0, -1, dice.randrange(99))), form)
-            is_first = way == given.family and form == CASES[name].options["form"][0]
-            is_drawn = number >= len(fixed) and dice.random() < SHARE
-            if not (is_first or is_drawn) and aspects <= met[trial]:
-                continue
-            if backend.can(op := on_structure(name, given)):
-                met[trial] |= aspects
-                yield op
+        for name, way, form in dice.sample(every, len(every)):
+            is_first = way == family_of(way)
+            seen = met[name, way, form * is_first]
+            is_due = is_first and form == CASES[name].options["form"][0]
+            is_due |= number >= len(fixed) and dice.random() < SHARE
+            if is_due or not aspects <= seen:
+                given = Given(way, root, dice.randrange(99), form)
+                for op in _on_members(backend, name, given, seen):
+                    seen |= aspects
+                    yield op
+
+
+def _on_members(backend: Backend, name: str, given: Given, seen: set[object]) -> Iterator[RunCase]:
+    """The case; and again for each member that it can pick, and that lies in a new way."""
+    is_tried = False
+    for at in range(given.at, given.at + MOST_PICKS):
+        if not backend.can(op := on_structure(name, given._replace(at=at))):
+            return
+        acted_on = backend.scene_of(op).acted_on
+        if not (is_tried and acted_on <= seen):
+            seen |= acted_on
+            is_tried = True
+            yield op
+        if not acted_on:
+            return
 
 
 def _aspects(root: Node) -> set[object]:
     """Its features, and which kinds of holder have modules, arrays and plain values in them."""
-    classes = {"module": "module"} | dict.fromkeys(ARRAYS, "array") | dict.fromkeys(OTHERS, "plain")
-    held = {(node.kind, classes.get(m.kind)) for _, node in root.walk() for _, m in node.members}
-    return {*features(root), *(pair for pair in held if pair[1])}
+    held = {(node.kind, sort_of(m)) for _, node in root.walk() for _, m in node.members}
+    return {*features(root), *(pair for pair in held if pair[1] != "container")}
 
 
 def on_layers(backend: Backend, seed: int, part: slice) -> Iterator[RunCase]:

@@ -39,7 +39,7 @@ def case_scripts(backend: DriverBackend, op: RunCase, failing: str = "") -> Iter
     start = [f"start({backend.runner_device!r})"] * bool(files and "start" in backend.functions)
     if case.families:
         source = source_of(files, package)
-        text = "\n".join([*start, *_statements(backend.structure_lines(op), failing)])
+        text = "\n".join([*start, *_statements(backend.scene_of(op).lines, failing)])
         body = ast.parse(text).body
     else:
         own = inspect.getfile(registry), inspect.getfile(case.function)

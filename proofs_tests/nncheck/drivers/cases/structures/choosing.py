@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from nncheck.drivers.cases.registry import NotApplicable
-from nncheck.drivers.cases.structures.nodes import CONTAINERS, MOST_NUMBER, OWN_CONTAINERS, Node
+from nncheck.drivers.cases.structures.nodes import (
+    CONTAINERS,
+    MOST_NUMBER,
+    OWN_CONTAINERS,
+    Node,
+    Place,
+    sort_of,
+)
 from nncheck.drivers.cases.structures.scenes import Scene, family_of
 
 T = TypeVar("T")
@@ -29,6 +36,14 @@ class Given(NamedTuple):
     def pick(self, options: Sequence[T]) -> T:
         applies(options)
         return options[-1 - self.at % len(options)]
+
+    def place(self, scene: Scene, places: Sequence[Place]) -> Place:
+        """Picks a member to act on, and tells the scene how that lies."""
+        place = self.pick(places)
+        holder = self.root.at(place[:-1])
+        is_last = place[-1:] == (len(holder.members) - 1,)
+        scene.acted_on.add((holder.kind, sort_of(self.root.at(place)), is_last) if place else ())
+        return place
 
     def part(self, scene: Scene) -> Node:
         """The structure, or in the form `on a container` one of its containers alone."""

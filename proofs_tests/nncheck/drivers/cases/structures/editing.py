@@ -53,6 +53,7 @@ MODULE_EDITS = {
     "delete an attribute": ("delattr({c}, {k})", "delete a key"),
 }
 ADDING = ("append", "insert", "extend", "+=", "add a key", "update from pairs", "setdefault")
+CLASSES = {"list": "list", "tuple": "tuple", "dict": "dict", "ordered-dict": "OrderedDict"}
 # Statements that hand `new` to a module `{m}` in a way that a framework may refuse.
 UNMARKED = {
     "": "{way}({m}, new)",
@@ -104,7 +105,7 @@ def edit_is_followed(scene: Scene, given: Given) -> None:
     the model's lists follow it."""
     root = given.root
     applies("edits" in scene.holds and not root.repeated() and given.way == given.family)
-    place = given.pick(_editable(scene, given))
+    place = given.place(scene, _editable(scene, given))
     node = root.at(place)
     edit, twin = MODULE_EDITS.get(given.form, ("", given.form))
     last = node.members[-1][0] if node.members else ""
@@ -151,6 +152,19 @@ def container_is_read(scene: Scene, given: Given) -> None:
         scene.refuses(f"{c}.__setitem__({index}, {scene.text(NEW_MODULE)})")
         scene.refuses(f"{c}.__delitem__({index})")
     scene.reads("model", root)
+
+
+@on_structures(
+    "structure.follows-edits", "A container loses its class in a module", "model_of", law=1
+)
+def container_keeps_its_class(scene: Scene, given: Given) -> None:
+    # A framework may put a subclass in its place.
+    root = given.root
+    applies(given.way == given.family)
+    place = given.place(scene, root.places(*CLASSES))
+    scene.build("model", root)
+    member = scene.member("model", root, place)
+    scene.expect(f"isinstance({member}, {CLASSES[root.at(place).kind]})", True)
 
 
 @on_structures(

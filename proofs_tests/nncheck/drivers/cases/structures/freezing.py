@@ -62,7 +62,7 @@ def parameters_are_frozen(scene: Scene, given: Given) -> None:
     still saved, loaded and cast, and stays frozen through that and through a copy."""
     root, form, undo = given.root, given.form, f"un{given.way}"
     applies(not root.repeated() and scene.gives.keys() >= {"freeze", "unfreeze", "trainable", undo})
-    top = given.pick([p for p in root.places("module") if scene.parameters(root.at(p))])
+    top = given.place(scene, [p for p in root.places("module") if scene.parameters(root.at(p))])
     reach, everything = _reach(scene, given, top), scene.parameters(root)
     rest = [place for place in everything if place not in reach.places]
     scene.build("model", root)

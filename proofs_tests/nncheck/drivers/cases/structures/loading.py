@@ -28,11 +28,11 @@ def values_are_loaded(scene: Scene, given: Given) -> None:
     scene.is_("model", loaded)
 
 
-def with_less(given: Given) -> tuple[Place, Node]:
+def with_less(scene: Scene, given: Given) -> tuple[Place, Node]:
     """A member with arrays, and the structure without it. No other member changes its place."""
     root = given.root
     applies(not root.repeated())
-    place = given.pick([p for p, node in root.walk() if p and node.places(*ARRAYS)])
+    place = given.place(scene, [p for p, node in root.walk() if p and node.places(*ARRAYS)])
     parent = root.at(place[:-1])
     is_last = place[-1] == len(parent.members) - 1 and parent.kind != "namedtuple"
     gap = Node("module", root.at(place).number) if root.at(place).kind == "module" else Node("none")
@@ -48,7 +48,7 @@ def with_less(given: Given) -> tuple[Place, Node]:
     form=("less", "more"),
 )
 def common_values_are_loaded(scene: Scene, given: Given) -> None:
-    root, (place, smaller) = given.root, with_less(given)
+    root, (place, smaller) = given.root, with_less(scene, given)
     is_less = given.form == "less"
     applies(is_less or given.family == "restore_partly")
     scene.build("model", root if is_less else smaller)
@@ -73,7 +73,7 @@ def misfit_is_refused(scene: Scene, given: Given) -> None:
     refused = {"restore_known": ("more",), "restore_whole": ("less", "more")}
     applies(given.form in refused.get(given.family, (given.form,)))
     if given.form in ("less", "more"):
-        smaller = with_less(given)[1]
+        smaller = with_less(scene, given)[1]
         scene.build("model", root if given.form == "less" else smaller)
         scene.build("source", smaller if given.form == "less" else root)
     elif given.form == "both":  # so that a count of the arrays does not show it
@@ -87,7 +87,7 @@ def misfit_is_refused(scene: Scene, given: Given) -> None:
         scene.build("source", root.replaced(tuple(above), owner.holding(members)))
     else:
         applies(not root.repeated())
-        node = root.at(given.pick(root.places("parameter", "buffer")))
+        node = root.at(given.place(scene, root.places("parameter", "buffer")))
         values = "[1.0, 2.0, 3.0]" if given.form == "longer" else "[[1.0, 2.0]]"
         scene.build("model", root)
         scene.do(

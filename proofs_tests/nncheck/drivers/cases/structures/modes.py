@@ -28,7 +28,7 @@ def modes_are_set(scene: Scene, given: Given) -> None:
     applies("set_mode" in scene.gives and (not given.form or way == "set_mode"))
     is_whole = given.family == "set_mode"
     applies(is_whole or not root.repeated())
-    top = () if is_whole and (scene.gives[way] or root.repeated()) else given.pick(modules)
+    top = () if is_whole and (scene.gives[way] or root.repeated()) else given.place(scene, modules)
     everywhere = way if is_whole else "set_mode"
     scene.build("model", root)
     scene.change(everywhere, "model", "False")

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -29,10 +28,9 @@ class Node(NamedTuple):
     number: int = 0
     members: tuple[tuple[Key, "Node"], ...] = ()
 
-    def walk(self, place: Place = ()) -> Iterator[tuple[Place, "Node"]]:
-        yield place, self
-        for at, (_, member) in enumerate(self.members):
-            yield from member.walk((*place, at))
+    def walk(self) -> tuple[tuple[Place, "Node"], ...]:
+        """Every member with its place, and first the node itself."""
+        return _walk(self)
 
     def places(self, *kinds: str) -> list[Place]:
         return [place for place, node in self.walk() if node.kind in kinds]
@@ -76,12 +74,29 @@ class Node(NamedTuple):
         members = tuple((key, member.without_modules()) for key, member in self.members)
         return Node(kinds.get(self.kind, self.kind), self.number * (self.kind in ARRAYS), members)
 
-    def repeated(self) -> list["Node"]:
+    def repeated(self) -> tuple["Node", ...]:
         """The objects that are in several places, with those inside others first."""
-        nodes = [node for _, node in self.walk() if node.number]
-        counts = Counter(node.number for node in nodes)
-        found = {node.number: node for node in nodes if counts[node.number] > 1}
-        return sorted(found.values(), key=lambda node: len(list(node.walk())))
+        return _repeated(self)
+
+
+@lru_cache(maxsize=4096)
+def _walk(root: Node) -> tuple[tuple[Place, Node], ...]:
+    members = enumerate(member for _, member in root.members)
+    return ((), root), *(((at, *place), node) for at, one in members for place, node in _walk(one))
+
+
+@lru_cache(maxsize=256)
+def _repeated(root: Node) -> tuple[Node, ...]:
+    nodes = [node for _, node in root.walk() if node.number]
+    counts = Counter(node.number for node in nodes)
+    found = {node.number: node for node in nodes if counts[node.number] > 1}
+    return tuple(sorted(found.values(), key=lambda node: len(node.walk())))
+
+
+def sort_of(node: Node) -> str:
+    """Its kind, with all arrays as one, and all plain values and all containers likewise."""
+    sorts = {"array": ARRAYS, "plain": OTHERS, "container": CONTAINERS}
+    return next((name for name, kinds in sorts.items() if node.kind in kinds), node.kind)
 
 
 def node_from(data: Any) -> Node:

@@ -71,6 +71,7 @@ class Scene:
         self.makers: dict[str, str] = {}  # another way in the place of a maker
         self.layers: str | None = traits.get("LAYERS")  # where a Sequential has its members
         self.lines: list[Line] = []
+        self.acted_on: set[object] = set()  # how the members lie that the case has picked
 
     def ways(self, *families: str) -> list[str]:
         return [way for family in families for way in self._ways.get(family, ())]

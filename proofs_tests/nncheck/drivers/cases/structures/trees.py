@@ -19,7 +19,7 @@ from nncheck.drivers.cases.structures.scenes import Scene
 WHOLE = ("named_leaves", "leaves", "mapped_tree", "zipped_trees", "unflattened_tree")
 UP_TO_A_PART = ("named_parts", "parts")
 MERGES = ("merged_trees", "merged_trees_strictly")
-OF_TREES = (*WHOLE, *UP_TO_A_PART, *MERGES)
+OF_TREES = (*WHOLE, *UP_TO_A_PART, *MERGES, "tree_with")
 GAP = Node("none")
 OF_A_MEMBER = "of a member"  # so that the tree is also a list, or a single leaf
 
@@ -77,6 +77,20 @@ def no_leaf_is_lost(scene: Scene, given: Given) -> None:
 
 
 @on_structures(
+    "structure.rebuilds", "A tree that is made from one path is wrong", "tree_with", law=2
+)
+def tree_has_one_leaf(scene: Scene, given: Given) -> None:
+    root = _tree(given)
+    applies(features(root).isdisjoint({"int-keys", "digit-keys"}))
+    place = given.place(scene, root.places(*ARRAYS))
+    scene.do(f"tree = {given.way}({scene.keys(root, place)!r}, {scene.text(NEW_WEIGHT)})")
+    scene.reads(scene.member("tree", root, place), NEW_WEIGHT)
+    if root.at(place[:-1]).kind not in KEYED:  # what fills the gaps can be edited one by one
+        gaps = f"[x for x in {scene.member('tree', root, place[:-1])}[:-1] if x is not None]"
+        scene.expect(f"len(set(map(id, {gaps}))) == len({gaps})", True)
+
+
+@on_structures(
     "structure.rebuilds", "A tree's leaves come out of order", "named_leaves", "leaves", law=2
 )
 def leaves_are_in_order(scene: Scene, given: Given) -> None:
@@ -93,7 +107,9 @@ def leaves_are_in_order(scene: Scene, given: Given) -> None:
 )
 def walk_stops_where_asked(scene: Scene, given: Given) -> None:
     root = _tree(given)
-    top = given.pick([place for place in root.places(*CONTAINERS) if root.at(place).members])
+    top = given.place(
+        scene, [place for place in root.places(*CONTAINERS) if root.at(place).members]
+    )
     kinds = (*ARRAYS, *OTHERS.keys() - {"none"})
     places = [top, *(place for place in root.places(*kinds) if place[: len(top)] != top)]
     scene.build("tree", root)
@@ -131,7 +147,7 @@ def trees_are_merged(scene: Scene, given: Given) -> None:
         first = Node("dict").holding([("a", root.at(place))])
         second = Node("dict").holding([("a", Node("list").holding(root.at(place).members))])
     elif form != "equal":
-        place, smaller = with_less(given._replace(root=root))
+        place, smaller = with_less(scene, given._replace(root=root))
         first, second = (root, smaller.shifted()) if form == "with less" else (smaller, second)
         result = result.replaced(place, root.at(place)) if form == "with less" else result
     scene.build("first", first)
@@ -180,7 +196,7 @@ def states_are_joined(scene: Scene, given: Given) -> None:
     # Of two entries with one path, a merge keeps the second's.
     root = given.root
     applies("state_of" in scene.gives and not root.repeated())
-    smaller = with_less(given)[1] if given.form in ("with less", "with more") else root
+    smaller = with_less(scene, given)[1] if given.form in ("with less", "with more") else root
     one, other = (smaller, root) if given.form == "with more" else (root, smaller)
     other = Node("module", 1) if given.form == "with nothing" else other.shifted()
     for name, model in (("first", one), ("second", other)):
@@ -203,7 +219,9 @@ def states_are_joined(scene: Scene, given: Given) -> None:
 def state_is_edited(scene: Scene, given: Given) -> None:
     root = given.root
     applies(not root.repeated())
-    place = given.pick([p for p in root.places("parameter") if root.at(p[:-1]).kind in KEYED])
+    place = given.place(
+        scene, [p for p in root.places("parameter") if root.at(p[:-1]).kind in KEYED]
+    )
     (*above, key), path = scene.keys(root, place), scene.path(root, place)
     inner, entries = "state" + "".join(f"[{one!r}]" for one in above), _entries(scene, root)
     absent = 99 if type(key) is int else NAMES[-1]

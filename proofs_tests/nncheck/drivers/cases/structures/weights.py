@@ -34,13 +34,18 @@ def _has_notes(scene: Scene, name: str, notes: dict[str, Any]) -> None:
     "Writing into a weight does something else",
     *("set_values", "set_values_at"),
     law=1,
+    form=("", "made in another way"),
 )
 def values_are_written(scene: Scene, given: Given) -> None:
-    node = _weight(scene, given, "parameter", "subclass", "buffer")
+    if given.form:
+        applies(given.way == given.family)
+        scene.makers["parameter"] = given.pick(scene.ways("parameter")[1:])
+    node = _weight(scene, given, "parameter", *("subclass", "buffer") * (not given.form))
     new = node._replace(number=NEW_WEIGHT.number)
     if given.family == "set_values":
-        scene.change(given.way, "weight", scene.array(node, str(FINE)))
-        scene.expect("to_values(weight)", FINE)
+        if not given.form:  # such a weight may compute with what it stores
+            scene.change(given.way, "weight", scene.array(node, str(FINE)))
+            scene.expect("to_values(weight)", FINE)
         scene.change(given.way, "weight", scene.array(new))
     else:
         half = scene.dtype("float16")  # the weight keeps its own dtype and shape
@@ -180,13 +185,13 @@ def weight_is_copied(scene: Scene, given: Given) -> None:
 )
 def weight_computes(scene: Scene, given: Given) -> None:
     # Python's numbers say what each operator gives. Every result is exact.
-    applies("operators" in scene.holds and given.way == given.family)
+    applies("operators" in scene.holds)
     applies([node.kind for _, node in given.root.walk()] == ["module", "parameter"])
     is_floats = given.form == "floats"
     values: dict[str, Any] = {"a": [4, 1], "b": [2, 4]}
     for name, numbers in values.items():
         dtype = scene.dtype("float32" if is_floats else "int32")
-        scene.do(f"{name} = parameter(from_values({numbers}, {dtype}))")
+        scene.do(f"{name} = {given.way}(from_values({numbers}, {dtype}))")
     signs = BINARY if is_floats else BITWISE
     texts = [f"{x} {sign} {y}" for sign in signs for x, y in ("ab", "a2", "2a")]
     texts += ["-a", "+a", "abs(-a)", "a == b - 3", "a != b - 3"] if is_floats else ["~a"]
@@ -197,6 +202,6 @@ def weight_computes(scene: Scene, given: Given) -> None:
     scene.expect("to_values(a == b)", [False, False])
     scene.expect("[float(x) for x in a]", [4.0, 1.0])
     scene.expect("len(a)", 2)
-    scene.do(f"c = parameter(from_values(3, {dtype}))")
+    scene.do(f"c = {given.way}(from_values(3, {dtype}))")
     scene.expect("(float(c), int(c))", (3.0, 3))
     scene.expect("to_values(a)", values["a"])
