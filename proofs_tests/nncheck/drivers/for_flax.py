@@ -12,8 +12,10 @@ from flax import nnx
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from nncheck.drivers.flax_members import *  # noqa: F403
+from nncheck.drivers.flax_states import *  # noqa: F403
+from nncheck.drivers.flax_states import pure
 from nncheck.drivers.flax_structures import *  # noqa: F403
-from nncheck.drivers.flax_structures import pure
+from nncheck.drivers.flax_weights import *  # noqa: F403
 from nncheck.drivers.layers.of_flax import gradients_of, layers, results_of, train_step  # noqa: F401
 
 CHOICES = {"state_dict_copies": True}

@@ -151,7 +151,7 @@ def buffers(module: Any) -> Any:
     return module.non_trainable_weights
 
 
-def modules(module: Any) -> Any:
+def modules_by_private_walk(module: Any) -> Any:
     return module._flatten_layers()
 
 

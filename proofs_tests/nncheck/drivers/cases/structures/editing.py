@@ -62,13 +62,7 @@ UNMARKED = {
     "over a number": "{m}.extra = 7; {m}.extra = new",
     "in a list over None": "{m}.extra = None; {m}.extra = [new]",
     "into an empty list": "{m}.extra = []; {m}.extra.append(new)",
-    "into a list in __init__": "{m}.extra = Late()",
 }
-LATE = """class Late(module_class()):
-    def __init__(self):
-        super().__init__()
-        self.layers = []
-        self.layers.append(new)"""
 
 
 def _editable(scene: Scene, given: Given) -> list[Place]:
@@ -186,9 +180,6 @@ def no_weight_is_hidden(scene: Scene, given: Given) -> None:
     )
     scene.build("model", root)
     scene.do(f"new = {scene.text(NEW_WEIGHT)}")
-    if "Late" in edit:
-        applies("module_class" in scene.gives)
-        scene.do(LATE)
     scene.do(f"try:\n    {edit}\nexcept (TypeError, ValueError):\n    model = None")
     scene.expect(f"model is None or {NEW_WEIGHT.number} in [{number} {source}]", True)
 

@@ -76,8 +76,8 @@ def misfit_is_refused(scene: Scene, given: Given) -> None:
         smaller = with_less(scene, given)[1]
         scene.build("model", root if given.form == "less" else smaller)
         scene.build("source", smaller if given.form == "less" else root)
-    elif given.form == "both":  # so that a count of the arrays does not show it
-        applies("edits" in scene.holds and not root.repeated())
+    elif given.form == "both":  # which only a load by names can tell
+        applies("edits" in scene.holds and scene.ways("named_parameters") and not root.repeated())
         *above, at = given.pick(
             [p for p in root.places(*ARRAYS) if root.at(p[:-1]).kind == "module"]
         )

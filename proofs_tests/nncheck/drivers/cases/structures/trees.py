@@ -128,7 +128,7 @@ def walk_stops_where_asked(scene: Scene, given: Given) -> None:
     "Two trees are merged wrongly",
     *MERGES,
     law=2,
-    form=("equal", "halves", "with less", "with more", "unlike"),
+    form=("equal", "halves", "with less", "with more", "without an empty one", "unlike"),
 )
 def trees_are_merged(scene: Scene, given: Given) -> None:
     # The second wins where both have a leaf, and there a strict merge raises. None is no leaf.
@@ -142,6 +142,11 @@ def trees_are_merged(scene: Scene, given: Given) -> None:
                 second, result = second.replaced(place, GAP), result.replaced(place, root.at(place))
             else:
                 first = first.replaced(place, GAP)
+    elif form == "without an empty one":
+        empty = [p for p in root.places(*CONTAINERS) if not root.at(p).members]
+        second = second.replaced(
+            given.pick([p for p in empty if root.at(p[:-1]).kind in KEYED]), None
+        )
     elif form == "unlike":  # a list in the place of a dict, and nothing else in common
         place = given.pick(root.places("dict")[1:])
         first = Node("dict").holding([("a", root.at(place))])
