@@ -59,7 +59,10 @@ GOES_WITH = {
     "model_of": ("from_values", "to_values", "dtype_of", "shape_of"),
     "set_mode": ("mode_of",),
     "state_of": ("named_entries",),
-    "set_notes": ("notes_of",),
+    **dict.fromkeys(
+        ("set_notes", "replace_notes", "delete_note", "note_parameters", "weight_with_notes"),
+        ("notes_of",),
+    ),
     "results_of": ("layers", "train_step"),
     "module_class": ("new_weight", "to_values"),
 }
@@ -133,6 +136,7 @@ def standard_functions() -> set[str]:
     found |= {family for case in CASES.values() for family in case.families}
     found |= {f"un{name}" for name in found if name.startswith("freeze")}
     found |= {f"cast_tensor_by_{way}" for way in WAYS} | {"notes_of", "restore_trainable"}
+    found |= {"layers", "results_of", "gradients_of", "train_step", "seed", "build"}
     return found | {"start", "describe", "always_warn", "unsaved_buffers", "built_on_meta"}
 
 
@@ -288,8 +292,8 @@ class DriverBackend(Backend):
     def perform(self, op: Op, names: Collection[str]) -> Report:
         if isinstance(op, RunCase):
             try:
-                if structure_in(op):
-                    return dict(self.runner.run_lines(self.scene_of(op).lines))
+                if given := structure_in(op):
+                    return dict(self.runner.run_lines(self.scene_of(op).lines, bool(given.layer)))
                 return dict(self.runner.run_case(op.name, json.loads(op.arguments)))
             except DriverError as error:
                 raise Broken(f"{DRIVER_AT_FAULT}: {error}") from None

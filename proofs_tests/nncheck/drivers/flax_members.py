@@ -8,7 +8,7 @@ from flax import nnx
 from nncheck.drivers.support import requires
 
 HOLDS = {"list", "tuple", "namedtuple", "dict", "ordered-dict", "int-keys", "bfloat16", "mixed"}
-HOLDS |= {"edits", "ties", "cycles", "lists-once", "any-root", "operators"}
+HOLDS |= {"edits", "ties", "cycles", "lists-once", "any-root", "operators", "static-values"}
 HOLDS |= {"bare"} if hasattr(nnx, "Pytree") else set()
 LAYERS = "layers"
 
@@ -95,7 +95,7 @@ def model_of_by_fields(label: int, **members: Any) -> Any:
     names = sorted(name for name, member in members.items() if not is_plain(member))
     model = importable("_".join(["Fields", *names]), make)(label=label)
     model = dataclasses.replace(model, **{name: members[name] for name in names})
-    for name in members.keys() - names:
+    for name in sorted(members.keys() - names):
         setattr(model, name, members[name])
     return model
 

@@ -65,7 +65,7 @@ def parameter_by_initializer(t: Any) -> Any:
     return weight
 
 
-@requires("nnx.Variable(ref=)")
+@requires("nnx.Variable.__init__(ref=)")
 def parameter_by_reference(t: Any) -> Any:
     """It holds a mutable array."""
     weight = nnx.Param(t * 0, ref=True)

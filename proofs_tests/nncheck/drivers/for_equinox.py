@@ -16,7 +16,7 @@ from jax import tree_util
 from nncheck.drivers.layers.of_equinox import *  # noqa: F403
 
 HOLDS = {"list", "tuple", "namedtuple", "dict", "ordered-dict", "int-keys", "bfloat16"}
-HOLDS |= {"lists-each", "any-root"}
+HOLDS |= {"lists-each", "any-root", "static-values"}
 LAYERS = "layers"
 DTYPES = {"float32"}
 

@@ -284,17 +284,25 @@ def unfreeze_named_by_list(module: Any, name: str) -> None:
     module.unfreeze(keys=["absent", name, "other"])
 
 
-def freeze_named_strictly(module: Any, *names: str) -> None:
-    module.freeze(keys=list(names) if names[1:] else names[0], strict=True)
+def freeze_named_strictly(module: Any, name: str) -> None:
+    module.freeze(keys=name, strict=True)
 
 
-def unfreeze_named_strictly(module: Any, *names: str) -> None:
-    module.unfreeze(keys=list(names) if names[1:] else names[0], strict=True)
+def unfreeze_named_strictly(module: Any, name: str) -> None:
+    module.unfreeze(keys=name, strict=True)
 
 
-def freeze_own_named_strictly(module: Any, *names: str) -> None:
-    module.freeze(keys=list(names), strict=True, recurse=False)
+def freeze_own_named_strictly(module: Any, name: str) -> None:
+    module.freeze(keys=[name], strict=True, recurse=False)
 
 
-def unfreeze_own_named_strictly(module: Any, *names: str) -> None:
-    module.unfreeze(keys=list(names), strict=True, recurse=False)
+def unfreeze_own_named_strictly(module: Any, name: str) -> None:
+    module.unfreeze(keys=[name], strict=True, recurse=False)
+
+
+def freeze_several_strictly(module: Any, names: list[str]) -> None:
+    module.freeze(keys=names, strict=True)
+
+
+def unfreeze_several_strictly(module: Any, names: list[str]) -> None:
+    module.unfreeze(keys=names, strict=True)

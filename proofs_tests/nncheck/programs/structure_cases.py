@@ -50,7 +50,7 @@ def given_in(name: str, arguments: str) -> Given | None:
         return None
     given = Given(way, root, at, form, layer) if root and is_plain and type(layer) is str else None
     is_listed = given and given.family in case.families and form in case.options["form"]
-    return given if is_listed else None
+    return given if is_listed and (not layer or case.slug.startswith("layer.")) else None
 
 
 def written(name: str, given: Given, scene: Scene) -> Scene | str:

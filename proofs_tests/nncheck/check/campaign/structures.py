@@ -51,7 +51,7 @@ def cases(backend: Backend, slug: str, key: str, with_samples: bool) -> Iterator
         aspects = _aspects(root)
         for name, way, form in dice.sample(every, len(every)):
             is_first = way == family_of(way)
-            seen = met[name, way, form * is_first]
+            seen = met[(name, way, form) if is_first else (name, way)]
             is_due = is_first and form == CASES[name].options["form"][0]
             is_due |= number >= len(fixed) and dice.random() < SHARE
             if is_due or not aspects <= seen:

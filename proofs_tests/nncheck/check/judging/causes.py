@@ -63,10 +63,10 @@ def _joins(finding: Finding, member: Finding) -> bool:
 
 
 def _kin(finding: Finding) -> object:
-    """Findings on structures that are told as one.
+    """A key that is equal for findings on structures which a report tells as one.
 
-    Those are all that need the same unusual thing. Otherwise they are those of one case and
-    function, in whatever way and container; or the layers that raise one error in one function.
+    If the structure needs something unusual, such as keys of digits, that is the key. If not, it is
+    the case, the function and the symptom. Layers are told as one only if they raise alike.
     """
     op, wrong = finding.program[-1], finding.divergence.wrong
     if not (given := structure_in(op)) or (given.layer and wrong == "fails"):

@@ -22,7 +22,7 @@ import numpy as np
 from nncheck.drivers.cases import CASES
 from nncheck.drivers.cases.registry import NotApplicable
 from nncheck.drivers.cases.structures.running import failures
-from nncheck.drivers.cases.structures.scenes import Line
+from nncheck.drivers.cases.structures.scenes import PREMISE, Line
 from nncheck.drivers.runner.calls import Call, Named, Partial, Words
 from nncheck.drivers.runner.exceptions import own_mistake, place_of
 from nncheck.drivers.runner.loading import Driver
@@ -59,8 +59,6 @@ class Runner:
             where = place_of(error, [f for f in files if f.endswith(name.rpartition("/")[2])])
             raise DriverError(_told(error, where)) from None
         self.functions, self.files = self.driver.functions, self.driver.files
-        # The source of a layer may use what its file imports.
-        self.names = getattr(self.functions.get("layers"), "__globals__", {}) | self.functions
         self.device = device
         self.observer = Observer(self.functions)
         self.shown: list[str] = []  # the handles that are no hooks
@@ -200,14 +198,18 @@ class Runner:
                 }
         return {"error": None}
 
-    def run_lines(self, lines: Sequence[Line]) -> Report:
+    def run_lines(self, lines: Sequence[Line], is_of_layer: bool) -> Report:
         """Of a case on a structure. The `result` tells of every line that went wrong."""
+        # The source of a layer may use what its file imports.
+        imported = self.functions["layers"].__globals__ if is_of_layer else {}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            found = failures(lines, self.names)
+            found = failures(lines, imported | self.functions)
         if not found:
             return {"error": None}
         at, error, text = found[0]
+        if lines[at].expected == PREMISE and not error:
+            raise DriverError(f"before the step on trial, {text}")
         absent = _absent_name(error) if error else ""
         if isinstance(error, AttributeError) and lines[at].expected is None:  # a container's method
             absent = absent or f"{error.name}()" * (f".{error.name}(" in lines[at].text)

@@ -71,15 +71,14 @@ class Driver:
         self.traits = {key: value for key, value in merged.items() if key.isupper()}
         self.functions: dict[str, Callable[..., Any]] = {}
         self.missing: dict[str, str] = {}  # for a function that does not count, the reason
-        in_pytorchs_names = {module.__name__ for module in self.modules[2:]}
+        # These may rest on `nn.Module`.
+        loaded = {module.__name__ for module in self.modules[2:]}
         for key, value in merged.items():
             if not inspect.isfunction(value):
                 continue
             if key in self.traits.get("WITHOUT", ()):
                 self.missing[key] = f"{key}()"
-            elif value.__module__ in in_pytorchs_names and not (
-                has_modules or key.startswith(FOR_CASTS)
-            ):
+            elif value.__module__ in loaded and not (has_modules or key.startswith(FOR_CASTS)):
                 self.missing[key] = f"{getattr(self.package, '__name__', name)}.nn.Module"
             elif absent := self.absent(vars(value).get("requires", ()), value):
                 self.missing[key] = absent[0]

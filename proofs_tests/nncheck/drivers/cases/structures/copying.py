@@ -95,6 +95,7 @@ def layout_is_the_structure(scene: Scene, given: Given) -> None:
         applies(not any(root.at(place[:n]) in root.repeated() for n in range(len(place))))
         scene.build("other", root.replaced(place, old._replace(number=MOST_NUMBER + 1)))
     else:
+        applies("static-values" in scene.holds)
         old = root.at(given.pick(root.places("module")))
         scene.build("other", root.everywhere(old, old._replace(number=MOST_NUMBER + 1)))
     scene.expect(f"{given.way}(other) != {given.way}(model)", True)

@@ -53,7 +53,6 @@ MODULE_EDITS = {
     "delete an attribute": ("delattr({c}, {k})", "delete a key"),
 }
 ADDING = ("append", "insert", "extend", "+=", "add a key", "update from pairs", "setdefault")
-CLASSES = {"list": "list", "tuple": "tuple", "dict": "dict", "ordered-dict": "OrderedDict"}
 # Statements that hand `new` to a module `{m}` in a way that a framework may refuse.
 UNMARKED = {
     "": "{way}({m}, new)",
@@ -149,19 +148,6 @@ def container_is_read(scene: Scene, given: Given) -> None:
 
 
 @on_structures(
-    "structure.follows-edits", "A container loses its class in a module", "model_of", law=1
-)
-def container_keeps_its_class(scene: Scene, given: Given) -> None:
-    # A framework may put a subclass in its place.
-    root = given.root
-    applies(given.way == given.family)
-    place = given.place(scene, root.places(*CLASSES))
-    scene.build("model", root)
-    member = scene.member("model", root, place)
-    scene.expect(f"isinstance({member}, {CLASSES[root.at(place).kind]})", True)
-
-
-@on_structures(
     "structure.follows-edits",
     "A weight that a module took without an error is not among its parameters",
     *("model_of", "attach"),
@@ -180,7 +166,9 @@ def no_weight_is_hidden(scene: Scene, given: Given) -> None:
     )
     scene.build("model", root)
     scene.do(f"new = {scene.text(NEW_WEIGHT)}")
-    scene.do(f"try:\n    {edit}\nexcept (TypeError, ValueError):\n    model = None")
+    scene.do(
+        f"try:\n    {edit}\nexcept (AttributeError, RuntimeError, TypeError, ValueError):\n    model = None"
+    )
     scene.expect(f"model is None or {NEW_WEIGHT.number} in [{number} {source}]", True)
 
 

@@ -124,25 +124,25 @@ def _used(scene: Scene, given: Given, top: Place, rest: list[Place]) -> tuple[No
     "A name that no module has is not refused by a strict freeze, or passed over by another",
     *BY_NAME,
     *(f"un{family}" for family in BY_NAME),
+    *("freeze_several_strictly", "unfreeze_several_strictly"),
     law=1,
-    form=("", "after a right one", "that a child has"),
+    form=("", "that a child has"),
 )
 def unknown_name_is_refused(scene: Scene, given: Given) -> None:
     root = given.root
-    applies(not root.repeated() and "trainable" in scene.gives)
-    names, is_undone = [NAMES[-1]], given.family.startswith("un")
-    if given.form == "after a right one":
-        applies("strictly" in given.family)
-        names.insert(0, str(given.pick(root.members)[0]))
-    elif given.form:
+    applies(not root.repeated() and scene.gives.keys() >= {"freeze", "trainable"})
+    name: object = NAMES[-1]
+    if given.form:
         applies("own" in given.family)
         inner = {key for p in root.places("module")[1:] for key, _ in root.at(p).members}
-        names = [str(given.pick(sorted(inner - {key for key, _ in root.members})))]
+        name = given.pick(sorted(inner - {key for key, _ in root.members}))
+    elif "several" in given.family:
+        name = [given.pick(root.members)[0], name]
     scene.build("model", root)
-    if is_undone:
+    if is_undone := given.family.startswith("un"):
         scene.change("freeze", "model")
     if "strictly" in given.family:
-        scene.refuses(f"{given.way}(model, {', '.join(map(repr, names))})")
+        scene.refuses(f"{given.way}(model, {name!r})")
     else:
-        scene.change(given.way, "model", repr(names[0]))
+        scene.change(given.way, "model", repr(name))
     scene.lists("trainable", "model", root, [] if is_undone else scene.parameters(root))

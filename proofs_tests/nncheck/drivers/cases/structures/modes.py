@@ -6,7 +6,7 @@ from nncheck.drivers.cases.structures.copying import act
 from nncheck.drivers.cases.structures.nodes import Node, Place
 from nncheck.drivers.cases.structures.scenes import Scene
 
-_KEEPING = {"and load": RESTORES, "and copy": (*COPIES, "rebuilt")}
+_KEEPING = {"and load": RESTORES, "and copy": COPIES, "and rebuild": ("rebuilt",)}
 
 
 def _have_modes(scene: Scene, name: str, root: Node, training: list[Place]) -> None:
@@ -42,10 +42,9 @@ def modes_are_set(scene: Scene, given: Given) -> None:
         _have_modes(scene, "old", root, [])
     if given.form:
         applies(not root.repeated())
-        changing = [
-            w for w in scene.first_ways(*_KEEPING[given.form]) if w in COPIES or not scene.gives[w]
-        ]
-        root = act(scene, given.pick(changing), root)
+        way = given.pick(scene.first_ways(*_KEEPING[given.form]))
+        applies(given.form != "and load" or not scene.gives[way])  # or it may give the source's
+        root = act(scene, way, root)
     below = [place for place in modules if place[: len(top)] == top]
     _have_modes(scene, "model", root, below if is_whole else [top])
     scene.change(everywhere, "model", "False")  # the root may be in that mode already

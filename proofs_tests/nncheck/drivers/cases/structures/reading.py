@@ -7,6 +7,7 @@ from nncheck.drivers.cases.structures.scenes import Scene
 
 LISTS = ("named_parameters", "parameters", "named_buffers", "buffers", "named_modules", "modules")
 AS_TREE = ("named_parameters_as_tree", "named_modules_as_tree", "named_children_as_tree")
+CLASSES = {"list": "list", "tuple": "tuple", "dict": "dict", "ordered-dict": "OrderedDict"}
 MODULES = ("module", *OWN_CONTAINERS)  # a framework's own container is a module too
 
 
@@ -125,3 +126,20 @@ def layers_run_in_order(scene: Scene, given: Given) -> None:
     scene.build("model", given.root)
     labels = [layer.number for _, layer in given.root.at(place).members]
     scene.expect(f"{given.way}({scene.member('model', given.root, place)})", labels)
+
+
+@on_structures(
+    "structure.lists-members",
+    "A container loses its class in a module",
+    "named_parameters",
+    "parameters",
+    law=1,
+)
+def container_keeps_its_class(scene: Scene, given: Given) -> None:
+    # A framework may put a subclass in its place.
+    root = given.root
+    applies(given.way == scene.ways("named_parameters", "parameters")[0])
+    place = given.place(scene, root.places(*CLASSES))
+    scene.build("model", root)
+    member = scene.member("model", root, place)
+    scene.expect(f"isinstance({member}, {CLASSES[root.at(place).kind]})", True)

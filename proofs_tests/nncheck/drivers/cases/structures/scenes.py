@@ -19,6 +19,7 @@ from nncheck.drivers.cases.structures.nodes import (
 )
 
 REFUSED = "an error"
+PREMISE = "a premise"  # of a line that must be true, or the case can show nothing
 REPEATS = 23_335  # three values that many times are past 2**16, where fast paths start
 # The function that makes each kind of member. The other kinds are plain Python.
 MAKERS = {
@@ -33,7 +34,7 @@ DECLARED = (*PLAIN_CONTAINERS, "int-keys", "mixed", "bfloat16", "bare")
 HOLDS = (  # all that the trait may list
     *DECLARED,
     *("fields-by-position", "dict-order", "edits", "ties", "cycles", "private-names"),
-    *("lists-once", "lists-each", "any-root", "operators"),
+    *("lists-once", "lists-each", "any-root", "operators", "static-values"),
 )
 
 
@@ -97,6 +98,9 @@ class Scene:
 
     def refuses(self, text: str) -> None:
         self.lines.append(Line(text, REFUSED))
+
+    def assumes(self, text: str) -> None:
+        self.lines.append(Line(text, PREMISE))
 
     def change(self, way: str, name: str, *arguments: str) -> None:
         """A function with a result gives the new module, and one without changes it."""
@@ -213,7 +217,7 @@ class Scene:
 
     def listing(self, way: str, name: str) -> tuple[str, str]:
         """The number of each member that the function lists, and the `for` clause that gives it."""
-        is_modules = "modules" in way or "children" in way
+        is_modules = "modules" in family_of(way) or "children" in family_of(way)
         only = " if hasattr(x, 'label')" * is_modules  # a framework's containers may be modules
         each = "path, x" if way.startswith("named_") else "x"
         return "x.label" if is_modules else "to_values(x)[0]", f"for {each} in {way}({name}){only}"
@@ -228,7 +232,7 @@ class Scene:
         pairs = sorted((self.path(root, place), root.at(place).number) for place in places)
         is_named = way.startswith("named_")
         if root.repeated() and "lists-each" not in self.holds:
-            is_once = "lists-once" in self.holds and "children" not in way
+            is_once = "lists-once" in self.holds and "children" not in family_of(way)
             listed = f"{number} {source}" if is_once else f"{{{number} {source}}}"
             self.expect(f"sorted({listed})", sorted(set(numbers)))
             if is_named:
