@@ -22,6 +22,10 @@ def restore_with_notes(module: Any, source: Any) -> None:
     nnx.update(module, nnx.state(source))
 
 
+def restore_adding(module: Any, source: Any) -> None:
+    nnx.update(module, nnx.state(source))
+
+
 def restore_by_parts(module: Any, source: Any) -> None:
     """Of two states with one path, the later wins."""
     nnx.update(module, nnx.state(module), *nnx.state(source, nnx.Param, ...))

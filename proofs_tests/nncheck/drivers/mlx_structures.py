@@ -100,6 +100,11 @@ def labels_in_text(module: Any) -> Any:
     return map(int, re.findall(r"label=(\d+)", repr(module)))
 
 
+def named_children_by_text(module: Any) -> Any:
+    found = re.findall(r"^  \((\S+)\): Model\(label=(\d+)", repr(module), re.MULTILINE)
+    return [(path, Model(int(label))) for path, label in found]
+
+
 def state_of(module: Any) -> Any:
     return module.parameters()
 
@@ -150,6 +155,16 @@ def restore_by_npz(module: Any, source: Any) -> None:
         module.load_weights(f"{folder}/weights.npz")
 
 
+def restore_by_any_name(module: Any, source: Any) -> None:
+    """A save that is not refused has written that file."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            source.save_weights(file := f"{folder}/weights.npz.bin")
+        except ValueError:
+            source.save_weights(file := f"{folder}/weights.npz.safetensors")
+        module.load_weights(file)
+
+
 def restore_partly(module: Any, source: Any) -> None:
     module.load_weights(tree_flatten(source.parameters()), strict=False)
 
@@ -167,6 +182,13 @@ def cast_floats_by_apply(module: Any, dtype: Any) -> None:
         return isinstance(x, dict | list) or (isinstance(x, mx.array) and x.dtype != mx.int32)
 
     module.apply(lambda a: a.astype(dtype), filter_fn=is_meant)
+
+
+def cast_floats_by_steps(module: Any, dtype: Any) -> None:
+    """The predicate is asked of each array's own dtype, and an empty choice casts nothing."""
+    module.set_dtype(mx.int8, lambda old: False)
+    for kind in (mx.bfloat16, mx.float32):
+        module.set_dtype(dtype, predicate=lambda old, kind=kind: old == kind)
 
 
 def set_mode(module: Any, training: bool) -> None:
@@ -214,6 +236,11 @@ def replace_by_visiting(module: Any, path: tuple[Any, ...], new: Any) -> None:
     module.apply_to_modules(visit)
 
 
+def replace_weight_by_state(module: Any, path: tuple[Any, ...], new: Any) -> None:
+    """`state` is no copy, so that `mx.compile` can write into it."""
+    reduce(member, path[:-1], module.state)[path[-1]] = new
+
+
 def replace_weight_strictly(module: Any, path: tuple[Any, ...], new: Any) -> None:
     module.update(tree_with(path, new))
 
@@ -250,6 +277,14 @@ def freeze(module: Any) -> None:
 
 def unfreeze(module: Any) -> None:
     module.unfreeze()
+
+
+def freeze_by_keywords(module: Any) -> None:
+    module.freeze(recurse=True, keys=None, strict=True)
+
+
+def unfreeze_by_keywords(module: Any) -> None:
+    module.unfreeze(recurse=True, keys=None, strict=True)
 
 
 def freeze_own(module: Any) -> None:

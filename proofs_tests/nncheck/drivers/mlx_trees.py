@@ -56,6 +56,12 @@ def named_leaves_by_map_below(tree: Any) -> Any:
     return arrays_among(found)
 
 
+@requires("utils.tree_map_with_path")
+def named_leaves_by_empty_prefixes(tree: Any) -> Any:
+    boxed = utils.tree_map_with_path(lambda path, a: deque([(path, a)]), tree, path="")
+    return arrays_among(box[0] for _, box in tree_flatten(boxed, "", None))
+
+
 @requires("utils.tree_reduce")
 def leaves(tree: Any) -> Any:
     return utils.tree_reduce(lambda found, a: found + [a] * isinstance(a, mx.array), tree, [])
@@ -65,7 +71,13 @@ def leaves(tree: Any) -> Any:
 def leaves_by_adding(tree: Any) -> Any:
     """A deque is no tree, so it is a leaf."""
     wrapped = tree_map(lambda a: deque([a] * isinstance(a, mx.array)), tree)
-    return list(utils.tree_reduce(lambda a, b: a + b, wrapped))
+    return list(utils.tree_reduce(lambda a, b: a + b, [wrapped, deque()]))
+
+
+def leaves_by_map(tree: Any) -> Any:
+    found: list[Any] = []
+    tree_map(found.append, tree, is_leaf=None)
+    return [a for a in found if isinstance(a, mx.array)]
 
 
 def named_parts(tree: Any, is_leaf: Any) -> Any:
@@ -90,6 +102,16 @@ def parts(tree: Any, is_leaf: Any) -> Any:
 @requires("utils.tree_reduce")
 def parts_by_reducing(tree: Any, is_leaf: Any) -> Any:
     return utils.tree_reduce(lambda found, x: [*found, x], tree, [], is_leaf)
+
+
+@requires("utils.tree_reduce")
+def parts_by_adding(tree: Any, is_leaf: Any) -> Any:
+    """Without an initial value, the first leaf is one. Here that is 0."""
+
+    def add(found: Any, x: Any) -> Any:
+        return [*(found or ()), x]
+
+    return utils.tree_reduce(add, [0, tree], is_leaf=is_leaf)
 
 
 def mapped_tree(tree: Any) -> Any:

@@ -166,9 +166,8 @@ def no_weight_is_hidden(scene: Scene, given: Given) -> None:
     )
     scene.build("model", root)
     scene.do(f"new = {scene.text(NEW_WEIGHT)}")
-    scene.do(
-        f"try:\n    {edit}\nexcept (AttributeError, RuntimeError, TypeError, ValueError):\n    model = None"
-    )
+    refusals = "(AttributeError, RuntimeError, TypeError, ValueError)"
+    scene.do(f"try:\n    {edit}\nexcept {refusals}:\n    model = None")
     scene.expect(f"model is None or {NEW_WEIGHT.number} in [{number} {source}]", True)
 
 
@@ -219,5 +218,7 @@ def private_name_is_hidden(scene: Scene, given: Given) -> None:
     scene.build("source", root.shifted())
     scene.do(f"{saved} = {scene.text(held.shifted())}")
     scene.change(given.pick(scene.ways(*RESTORES)), "model", "source")
-    scene.reads(member, held)
     scene.reads("model", root.shifted())
+    if "cast_floats" in scene.gives:
+        scene.change("cast_floats", "model", scene.dtype("float16"))
+    scene.reads(member, held, floats="float32")

@@ -54,7 +54,8 @@ def _name(root: Node, place: Place) -> Key:
     law=1,
     form=(
         *("and unfreeze", "and unfreeze all", "after freezing all", "and freeze more"),
-        *(*_KEEPING, "and save", "and replace", "and train", "and add", "twice and unfreeze"),
+        *(*_KEEPING, "and save", "and replace", "and train", "and add"),
+        *("twice and unfreeze", "and unfreeze twice", "after unfreezing"),
     ),
 )
 def parameters_are_frozen(scene: Scene, given: Given) -> None:
@@ -73,18 +74,22 @@ def parameters_are_frozen(scene: Scene, given: Given) -> None:
         scene.change(undo, *reach.arguments)
         scene.lists("trainable", "model", root, reach.places)
         return
+    if form == "after unfreezing":
+        scene.change(undo, *reach.arguments)
+        scene.lists("trainable", "model", root, everything)
     for _ in range(1 + form.startswith("twice")):
         scene.change(given.way, *reach.arguments)
     if "unfreeze" in form:
-        applies(given.way == "freeze" or not form.startswith("twice"))
         scene.lists("trainable", "model", root, rest)
-        scene.change(*(("unfreeze", "model") if form.endswith("all") else (undo, *reach.arguments)))
+        undoing = ("unfreeze", "model") if form.endswith("all") else (undo, *reach.arguments)
+        for _ in range(1 + form.endswith("twice")):
+            scene.change(*undoing)
         rest = everything
     elif form == "and freeze more":
         more = _reach(scene, given._replace(at=given.at + 1), top)
         scene.change(given.way, *more.arguments)
         rest = [place for place in rest if place not in more.places]
-    else:
+    elif form != "after unfreezing":
         applies(given.way == "freeze")
         root, rest = _used(scene, given, top, rest)
     scene.lists("trainable", "model", root, rest)

@@ -2,7 +2,7 @@
 
 from nncheck.drivers.cases.registry import on_structures
 from nncheck.drivers.cases.structures.choosing import ON_A_CONTAINER, RESTORES, Given, applies
-from nncheck.drivers.cases.structures.nodes import ARRAYS, KEYED, NAMES, Node, Place
+from nncheck.drivers.cases.structures.nodes import ARRAYS, CONTAINERS, KEYED, NAMES, Node, Place
 from nncheck.drivers.cases.structures.scenes import Scene
 
 
@@ -24,8 +24,34 @@ def values_are_loaded(scene: Scene, given: Given) -> None:
         loaded = loaded.replaced(place, root.at(place).shifted())
     scene.build("model", root)
     scene.build("source", root.shifted())
+    # Whoever holds a child, or a container, goes on to hold the model's.
+    kinds = ("module", *CONTAINERS * (given.way == given.family))
+    holders = ", ".join(scene.member("model", root, place) for place in root.places(*kinds))
+    is_in_place = "edits" in scene.holds and not scene.gives[given.way]
+    if is_in_place:
+        scene.do(f"before = [{holders}]")
     scene.change(given.way, "model", "source")
     scene.is_("model", loaded)
+    if is_in_place:
+        scene.expect(f"all(old is new for old, new in zip(before, [{holders}]))", True)
+
+
+@on_structures(
+    "structure.loads",
+    "A load that adds what the model lacks does not, or shares it with the source",
+    "restore_adding",
+    law=2,
+)
+def member_is_added(scene: Scene, given: Given) -> None:
+    root = given.root
+    applies(not root.repeated())
+    places = [p for p in root.places(*ARRAYS) if root.at(p[:-1]).kind == "module"]
+    scene.build("model", root.replaced(given.place(scene, places), None))
+    scene.build("source", root.shifted())
+    scene.change(given.way, "model", "source")
+    scene.is_("model", root.shifted())
+    scene.change(given.way, "model", scene.text(root))
+    scene.reads("source", root.shifted())
 
 
 def with_less(scene: Scene, given: Given) -> tuple[Place, Node]:

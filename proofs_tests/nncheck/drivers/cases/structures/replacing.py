@@ -45,8 +45,11 @@ def member_is_replaced(scene: Scene, given: Given) -> None:
     scene.build("model", root)
     if scene.gives[given.way]:
         scene.do("old = model")
-    scene.change(given.way, "model", repr(scene.keys(root, place)), text)
+    scene.do(f"new = {text}")
+    scene.change(given.way, "model", repr(scene.keys(root, place)), "new")
     scene.is_("model", root.replaced(place, new))
+    if new.kind == "module" and given.way == given.family and not scene.gives[given.way]:
+        scene.expect(f"{scene.member('model', root, place)} is new", True)
     if scene.gives[given.way]:
         scene.reads("old", root)
 

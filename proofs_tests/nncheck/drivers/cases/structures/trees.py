@@ -29,7 +29,7 @@ def _tree(given: Given) -> Node:
     applies(features(root).isdisjoint({"buffer", "subclass", "tied"}))
     if given.form == OF_A_MEMBER:
         root = given.pick([member for _, member in root.members])
-    applies(root.places(*ARRAYS))
+    applies(root.places(*ARRAYS) or given.family in ("named_leaves", "leaves", "mapped_tree"))
     return root
 
 
@@ -57,6 +57,27 @@ def tree_is_rebuilt(scene: Scene, given: Given) -> None:
         same_containers(scene, root, "twin", "tree")
     scene.reads("twin", result)
     scene.reads("tree", root)
+
+
+@on_structures(
+    "structure.rebuilds",
+    "A map over two trees does not follow the first",
+    "zipped_trees",
+    law=2,
+    form=("with less", "with more"),
+)
+def first_tree_leads(scene: Scene, given: Given) -> None:
+    root = _tree(given)
+    place, smaller = with_less(scene, given._replace(root=root))
+    applies(len(smaller.at(place[:-1]).members) < len(root.at(place[:-1]).members))
+    first, second = (root, smaller) if given.form == "with less" else (smaller, root)
+    scene.build("tree", first)
+    scene.build("other", second.shifted())
+    if given.form == "with less":
+        scene.refuses(f"{given.way}(tree, other)")
+    else:
+        scene.do(f"twin = {given.way}(tree, other)")
+        scene.reads("twin", smaller.shifted())
 
 
 def _reordered(root: Node) -> Node:
