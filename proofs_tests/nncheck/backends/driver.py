@@ -293,7 +293,8 @@ class DriverBackend(Backend):
         if isinstance(op, RunCase):
             try:
                 if given := structure_in(op):
-                    return dict(self.runner.run_lines(self.scene_of(op).lines, bool(given.layer)))
+                    scene, is_layer = self.scene_of(op), bool(given.layer)
+                    return dict(self.runner.run_lines(scene.lines, scene.premise, is_layer))
                 return dict(self.runner.run_case(op.name, json.loads(op.arguments)))
             except DriverError as error:
                 raise Broken(f"{DRIVER_AT_FAULT}: {error}") from None

@@ -81,6 +81,19 @@ def test_a_constructor_that_differs_from_the_cast_is_a_finding_of_its_own(quick)
     ]
 
 
+def test_a_cast_with_the_right_words_in_another_dtype_is_a_finding(quick):
+    keeping = """
+DTYPES = {"bool", "uint8", "float16"}
+def cast_tensor_by_list(t, dtype):
+    return t if (t.dtype, dtype) == (bool, "uint8") else t.astype(dtype)
+"""
+    Path("mine.py").write_text(CONSTRUCTOR + keeping)
+    ran, clauses = quick("mine.py --only cast.from-bool")
+    [finding] = clauses["cast.from-bool"]["findings"]
+    assert ran.status == 1 and finding["title"] == "bool -> uint8 by list gives another dtype"
+    assert finding["repro"].endswith(".dtype.name == 'uint8'\n")
+
+
 @pytest.mark.slow
 def test_the_matrix_has_a_column_for_each_python(nnspec):
     Path("mine.py").write_text(CONSTRUCTOR + "import os\ndef describe(_): return os.environ['AGE']")

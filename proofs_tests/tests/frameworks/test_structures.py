@@ -113,9 +113,10 @@ def test_every_structure_is_sound_and_some_are_large():
         ('"parameters"', '"parameters_by_(print(1))"'),
         ('"parameter", 2', '"parameter", "2"'),
         ('"form": ""', '"form": "print(1)"'),
+        ('"form": ""', '"form": "", "layer": "print(1)"'),
         ("[]", "[" * 5000 + "]" * 5000),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_stored_structure_can_hold_no_code(nnspec, old, new):
     root = Node("module", 1, (("a", Node("parameter", 2)),))

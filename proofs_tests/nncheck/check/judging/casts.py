@@ -34,10 +34,12 @@ class CastJudge:
         if report["error"]:
             return self._raising(op, step, report)
         plain = replace(op, way=None)
-        if op.way and self.backend.can(plain) and self.perform(plain)["result"] == report["result"]:
+        if op.way and self.backend.can(plain) and _outcome(self.perform(plain)) == _outcome(report):
             op = plain  # any mistake is the cast's own
         source, target = parse_format(op.source), parse_format(op.target)
         reads, writes = (1 + isinstance(format, ComplexFormat) for format in (source, target))
+        if (dtype := report.get("dtype", op.target)) != op.target:
+            return [self._of_another_dtype(op, replace(op, words=op.words[:reads]), step, dtype)]
         saturate = self.profile.saturates(op.target) if op.saturate is None else op.saturate
         rounding = Rounding(op.rounding or Rounding.NEAREST_EVEN)
         found: dict[tuple[Clause, str], Divergence] = {}
@@ -56,6 +58,14 @@ class CastJudge:
                 shown, difference = one, replace(difference, index=part)
             found[fired[-1], text] = _divergence(shown, fired, text, difference)
         return list(found.values())
+
+    def _of_another_dtype(self, op: Cast, first: Cast, step: Step, dtype: str) -> Divergence:
+        """On the first element, if that is enough."""
+        alone = trace_covered(self.profile, (first,)).steps
+        if alone and self.perform(first).get("dtype") == dtype:
+            op, step = first, alone[0]
+        difference = Difference(Aspect.TYPE, "dtype", "fact", op.target, dtype, fact="dtype")
+        return _divergence(op, step.fired, "gives another dtype", difference)
 
     def _raising(self, op: Cast, step: Step, report: Report) -> list[Divergence]:
         """On the first element that raises alone. It may raise where any result is right."""
@@ -86,6 +96,10 @@ class CastJudge:
                 if result == [got] and any(_wrong_words(real, step, result)):
                     return step.fired
         return trace_covered(self.profile, (one,)).steps[0].fired
+
+
+def _outcome(report: Report) -> object:
+    return report["result"], report.get("dtype")
 
 
 def _raised(difference: Difference) -> str:

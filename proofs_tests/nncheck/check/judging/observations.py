@@ -69,7 +69,9 @@ class _Reader:
         handles = report.get("handles", {}).items()
         seen = [self.value(step.state.handles.get(h), got, (h,)) for h, got in sorted(handles)]
         seen += report["error"], report.get("statement")
-        if isinstance(op, Cast) and isinstance(result, list):
+        if isinstance(op, Cast) and report.get("dtype", op.target) != op.target:
+            seen += report["dtype"], result
+        elif isinstance(op, Cast) and isinstance(result, list):
             seen.append(self.words(right.result, result, parse_format(op.target)))
         elif result is not NO_RESULT:
             seen.append(self.value(right.result, result, ("result",)))

@@ -9,7 +9,7 @@ from nncheck.backends.driver import DriverBackend
 from nncheck.check.scripts.inlining import Inliner
 from nncheck.check.scripts.source import Source, source_of
 from nncheck.drivers.cases import CASES, registry
-from nncheck.drivers.cases.structures.scenes import PREMISE, REFUSED, Line
+from nncheck.drivers.cases.structures.scenes import REFUSED, Line
 from nncheck.programs.checks import RunCase
 
 _TUPLES = {"Pair(": '"Pair", "first second"', "Empty(": '"Empty", ""'}
@@ -77,7 +77,7 @@ def _statements(lines: Sequence[Line], failing: str) -> list[str]:
     done, (last, expected) = [text for text, right in lines[:at] if right is None], lines[at]
     if expected == REFUSED:
         last = f"with TestCase().assertRaises(Exception):\n    {last}"
-    elif expected in ("True", PREMISE):
+    elif expected == "True":
         last = f"assert {last}"
     elif expected is not None:
         last = f"got = {last}\nassert got == {expected}, got"

@@ -189,6 +189,9 @@ class Lines:
                 made = self.spelling.calls.of(op)
                 tensor = self.spelling.text(made.arguments[0]) if made.function == "to_bits" else ""
                 return [self._word_assertion(self.spelling.text(made), tensor, difference)]
+            case "fact" if isinstance(op, Cast):
+                tensor = self.spelling.text(self.spelling.calls.of(op).arguments[0])
+                return [f"assert dtype_of({tensor}) == {expected!r}"]
         return [*self._step(self.last), *self._state_assertion(difference)]
 
     def _equal(self, name: str, expected: Any) -> str:

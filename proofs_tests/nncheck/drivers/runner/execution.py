@@ -22,7 +22,7 @@ import numpy as np
 from nncheck.drivers.cases import CASES
 from nncheck.drivers.cases.registry import NotApplicable
 from nncheck.drivers.cases.structures.running import failures
-from nncheck.drivers.cases.structures.scenes import PREMISE, Line
+from nncheck.drivers.cases.structures.scenes import Line
 from nncheck.drivers.runner.calls import Call, Named, Partial, Words
 from nncheck.drivers.runner.exceptions import own_mistake, place_of
 from nncheck.drivers.runner.loading import Driver
@@ -152,16 +152,22 @@ class Runner:
     def run(self, call: Call, into: str | None, kind: str, attributes: Collection[str]) -> Report:
         """`kind` is that of the result: a `hook`'s handle, a cast's `words`, or a `value`."""
         log.clear()
-        result = error = message = None
+        result = error = message = dtype = None
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                result = self.evaluate(call)
+                if kind == "words" and call.function == "to_bits":
+                    # Words alone would not tell an int32 from the uint32 that was asked for.
+                    tensor = self.evaluate(call.arguments[0])
+                    result, dtype = (self.functions[f](tensor) for f in ("to_bits", "dtype_of"))
+                else:
+                    result = self.evaluate(call)
             except Exception as raised:
                 if where := own_mistake(raised, self.files, _keywords(call)):
                     raise DriverError(_told(raised, where)) from None
                 error, message = error_kind(raised), str(raised)[:LONGEST_MESSAGE]
             report: Report = {"error": error, "message": message, "warned": bool(caught)}
+            report |= {"dtype": str(dtype)} if dtype else {}
             if into is not None and error is None:
                 handles[into] = result
                 self.shown += [into] * (kind != "hook")
@@ -198,18 +204,18 @@ class Runner:
                 }
         return {"error": None}
 
-    def run_lines(self, lines: Sequence[Line], is_of_layer: bool) -> Report:
+    def run_lines(self, lines: Sequence[Line], premise: Sequence[Line], is_layer: bool) -> Report:
         """Of a case on a structure. The `result` tells of every line that went wrong."""
         # The source of a layer may use what its file imports.
-        imported = self.functions["layers"].__globals__ if is_of_layer else {}
+        names = (self.functions["layers"].__globals__ if is_layer else {}) | self.functions
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            found = failures(lines, imported | self.functions)
-        if not found:
-            return {"error": None}
+            if not (found := failures(lines, names)):
+                return {"error": None}
+            for unmet in failures(premise, names):
+                if not unmet.error:
+                    raise DriverError(f"before the step on trial, {unmet.text}")
         at, error, text = found[0]
-        if lines[at].expected == PREMISE and not error:
-            raise DriverError(f"before the step on trial, {text}")
         absent = _absent_name(error) if error else ""
         if isinstance(error, AttributeError) and lines[at].expected is None:  # a container's method
             absent = absent or f"{error.name}()" * (f".{error.name}(" in lines[at].text)

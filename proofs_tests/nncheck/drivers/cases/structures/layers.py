@@ -34,8 +34,7 @@ def layer_keeps_its_state(scene: Scene, given: Given) -> None:
     for name in ("twin", "model"):
         make(name, 0)
         scene.change("train_step", name, "inputs")
-    if given.way == scene.first_ways(*RESTORES, given.way)[0] and not given.form:
-        scene.assumes("results_of(model, inputs, False) == results_of(twin, inputs, False)")
+    scene.assumes("results_of(model, inputs, False) == results_of(twin, inputs, False)")
     if not is_load:
         scene.do(f"model = {given.way}(model)")
     elif given.form == "as a child":

@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from nncheck.drivers.cases.registry import REFUSALS
-from nncheck.drivers.cases.structures.scenes import PREMISE, REFUSED, Line
+from nncheck.drivers.cases.structures.scenes import REFUSED, Line
 
 Pair = namedtuple("Pair", "first second")
 Empty = namedtuple("Empty", "")
@@ -47,9 +47,6 @@ def _failures(lines: Sequence[Line], names: dict[str, Any]) -> Iterator[Failure]
             continue
         if expected == REFUSED:
             yield Failure(at, None, f"`{text}` raises nothing")
-        elif expected == PREMISE:
-            if got is not True:
-                yield Failure(at, None, f"`{text}` does not hold")
         elif expected is not None and not _equal(got, eval(_compiled(expected, "eval"))):
             yield Failure(at, None, f"`{text}` is {_shown(got)}, not {expected}")
 

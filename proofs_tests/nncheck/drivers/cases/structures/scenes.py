@@ -19,7 +19,6 @@ from nncheck.drivers.cases.structures.nodes import (
 )
 
 REFUSED = "an error"
-PREMISE = "a premise"  # of a line that must be true, or the case can show nothing
 REPEATS = 23_335  # three values that many times are past 2**16, where fast paths start
 # The function that makes each kind of member. The other kinds are plain Python.
 MAKERS = {
@@ -72,6 +71,7 @@ class Scene:
         self.makers: dict[str, str] = {}  # another way in the place of a maker
         self.layers: str | None = traits.get("LAYERS")  # where a Sequential has its members
         self.lines: list[Line] = []
+        self.premise: list[Line] = []  # run if the case fails: unless these pass, it shows nothing
         self.acted_on: set[object] = set()  # how the members lie that the case has picked
 
     def ways(self, *families: str) -> list[str]:
@@ -100,7 +100,7 @@ class Scene:
         self.lines.append(Line(text, REFUSED))
 
     def assumes(self, text: str) -> None:
-        self.lines.append(Line(text, PREMISE))
+        self.premise = [*self.lines, Line(text, "True")]
 
     def change(self, way: str, name: str, *arguments: str) -> None:
         """A function with a result gives the new module, and one without changes it."""
