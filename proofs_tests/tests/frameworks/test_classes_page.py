@@ -10,12 +10,10 @@ SCRIPT = re.compile(r"^```python fails\n(.*?)  # (\w+)\n```$", re.M | re.S)
 
 
 @pytest.mark.external
-@pytest.mark.parametrize(
-    "name, heading", [("torch", "PyTorch"), ("mlx", "MLX"), ("paddle", "Paddle")]
-)
-def test_each_script_on_a_frameworks_layers_ends_as_its_comment_says(errors_of, name, heading):
+@pytest.mark.parametrize("heading", ["PyTorch", "MLX", "Paddle", "Flax", "Equinox", "Keras"])
+def test_each_script_on_a_frameworks_layers_ends_as_its_comment_says(errors_of, heading):
     sections = PAGE.read_text(encoding="utf-8").split("\n## ")
     (section,) = (text for text in sections if re.match(rf"{heading} \d", text))
     scripts, endings = zip(*SCRIPT.findall(section), strict=True)
     assert len(scripts) == section.count("\n### ")
-    assert [error.partition(":")[0] for error in errors_of(name, scripts)] == list(endings)
+    assert [error.partition(":")[0] for error in errors_of(heading, scripts)] == list(endings)

@@ -1,6 +1,7 @@
 """A driver finds out what a release has, and the history of real faults runs."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -122,6 +123,26 @@ nn.Module.update = lambda self, tree, strict=True: update(
     assert ran.status == 1
     findings = quick("mine.py --only structure.casts")[1]["structure.casts"]["findings"]
     assert any(one["title"].endswith("cast_floats(), with list") for one in findings)
+
+
+@pytest.mark.external
+@pytest.mark.skipif(sys.platform != "linux", reason="it imports MLX's build for Linux")
+def test_one_driver_shows_the_faults_of_an_early_lucid(quick, python_of, monkeypatch, tmp_path):
+    python = python_of("lucid")
+    pip = python, "-m", "pip", "--quiet"
+    subprocess.run([*pip, "download", "--no-deps", "lucid-dl==2.16.0"], check=True)
+    shutil.unpack_archive("lucid_dl-2.16.0.tar.gz")
+    source = tmp_path / "lucid_dl-2.16.0"
+    subprocess.run([*pip, "install", "--target", source, "mlx[cpu]==0.32.5"], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(source))
+    driver = Path(__file__).with_name("lucid2_driver.py")
+    _, clauses = quick(f"{driver} --python {python} --duration 0.1s")
+    findings = [(id, one) for id, clause in clauses.items() for one in clause.get("findings", ())]
+    assert {id for id, _ in findings} >= {
+        *("route.deletes", "list.remove", "list.replace", "walk.removes-duplicates"),
+        *("load.wrong-shape", "load.keeps-dtype"),
+    }
+    assert [one["title"] for _, one in findings if not one["repro"]] == []
 
 
 def test_every_report_names_releases_that_can_be_installed():

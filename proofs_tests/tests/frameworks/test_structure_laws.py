@@ -181,4 +181,4 @@ def test_a_layer_that_keeps_a_weight_from_before_a_load_is_found(run):
 def test_layers_that_differ_before_any_step_are_the_drivers_error(run):
     ran, _, findings = run(SOUND + LAYERS.replace("default_rng(seed)", "default_rng()"), "layer")
     assert ran.status == 1 and {one["verdict"] for one in findings} == {"error"}
-    assert "before the step on trial" in findings[0]["detail"]
+    assert "before the step on trial" in findings[0]["title"]

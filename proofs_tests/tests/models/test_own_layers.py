@@ -25,6 +25,28 @@ def test_every_public_module_class_is_listed(name):
     assert {n for n, c in classes.items() if c not in listed} == ABSTRACT.get(name, set())
 
 
+# Bases, and what is no layer. Equinox's page names the rest.
+UNLISTED = {
+    "flax": r"RNNCellBase|LoRAParam",
+    "equinox": r"Conv|ConvTranspose|(Adaptive)?Pool|State\w*|Shared|\w+Pool[23]d",
+    "tinygrad": "",
+}
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("name", UNLISTED)
+def test_every_layer_of_a_framework_with_other_names_is_listed(name):
+    layers = Driver(f"nncheck.drivers.for_{name}").functions["layers"]
+    package = "nnx" if name == "flax" else "nn"
+    nn = layers.__globals__[package]
+    listed = {getattr(nn, one) for one in re.findall(rf"\b{package}\.(\w+)", " ".join(layers()))}
+    classes = {
+        c for c in vars(nn).values() if isinstance(c, type) and "nn" in c.__module__.split(".")
+    }
+    assert classes & listed
+    assert [c for c in classes - listed if not re.fullmatch(UNLISTED[name], c.__name__)] == []
+
+
 @pytest.mark.parametrize(
     "layer, check, path",
     [

@@ -83,8 +83,9 @@ def title(divergence: Divergence) -> str:
     if given := structure_in(op):
         having = class_of(given.layer) or ", ".join(sorted(features(given.root)))
         way = given.form if given.way == "model_of" else f"{given.way}() {given.form}".strip()
+        done = f"{way or 'reading'}{f', with {having}' * bool(having)}"
         what = CASES[vars(op)["name"]].title
-        return f"{what}: {way or 'reading'}{f', with {having}' * bool(having)}"
+        return f"{what}: {done}" if difference else f"{done}: {divergence.wrong}"
     if isinstance(op, RunCase):
         if difference and divergence.wrong != "fails":  # it may not have come to its own point
             return f"`{difference.fact.replace('driver.', '')}` {divergence.wrong}"

@@ -36,18 +36,10 @@ class Driver:
     def __init__(self, name: str) -> None:
         found = _run_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
         names = vars(found)
-        is_driver = (
-            name.endswith(".py") or not _has(found, "nn") or {"PACKAGE", "new_module"} & {*names}
-        )
-        is_driver = is_driver and {
-            "PACKAGE",
-            "new_module",
-            "cast",
-            "from_bits",
-            "model_of",
-            "quantize",
-            "dequantize",
-        } & {*names}
+        marks = {"PACKAGE", "new_module", "model_of"}
+        if name.endswith(".py") or not _has(found, "nn"):  # a package may have these names too
+            marks |= {"cast", "from_bits", "quantize", "dequantize"}
+        is_driver = not marks.isdisjoint(names)
         if not is_driver and not _has(found, "nn.Module"):
             raise ValueError(
                 f"{name} is no driver, since it defines none of cast, quantize, from_bits, "
