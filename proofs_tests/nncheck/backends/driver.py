@@ -137,7 +137,8 @@ def standard_functions() -> set[str]:
     found |= {f"un{name}" for name in found if name.startswith("freeze")}
     found |= {f"cast_tensor_by_{way}" for way in WAYS} | {"notes_of", "restore_trainable"}
     found |= {"layers", "results_of", "gradients_of", "train_step", "seed", "build"}
-    return found | {"start", "describe", "always_warn", "unsaved_buffers", "built_on_meta"}
+    found |= {"start", "describe", "has_dtype"}
+    return found | {"always_warn", "unsaved_buffers", "built_on_meta"}
 
 
 def _by_clause(reasons: Mapping[str, str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -84,6 +85,13 @@ def cast_tensor_by_assignment(a: Any, dtype: Any) -> Any:
     result = mx.zeros(a.shape, dtype)
     result[:] = a
     return result
+
+
+def cast_tensor_by_load(a: Any, dtype: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        mx.save(f"{folder}/a.npy", a)
+        mx.eval(loaded := mx.load(f"{folder}/a.npy"))
+    return loaded.astype(dtype)
 
 
 def is_tensor(x: Any) -> bool:

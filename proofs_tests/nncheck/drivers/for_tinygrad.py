@@ -8,10 +8,12 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import tinygrad
 from tinygrad import Context, Tensor, dtypes, nn
 from tinygrad.helpers import ContextVar
 
 from nncheck.drivers.layers.of_tinygrad import *  # noqa: F403
+from nncheck.drivers.support import requires
 
 try:
     from tinygrad.llm.gguf import ggml_data_to_tensor
@@ -60,6 +62,12 @@ def describe(device: str | None) -> str:
 
 def named(name: str) -> Any:
     return getattr(dtypes, RENAMED.get(name, name))
+
+
+@requires("tinygrad.device.is_dtype_supported")
+def has_dtype(name: str) -> Any:
+    """Later releases emulate what a device lacks."""
+    return tinygrad.device.is_dtype_supported(named(name))
 
 
 def from_bits(words: Sequence[int], dtype: str, shape: tuple[int, ...]) -> Any:

@@ -25,7 +25,7 @@ FRAMEWORKS = {
     "paddle": Expected(
         "paddle 3.3.1",
         "to.spares-integers register.name-taken cast.underflow cast.nan-stays-nan",
-        "hook.always-call load.uses-every-key grad.accumulates",
+        "hook.prepend load.uses-every-key grad.accumulates",
         "lazy.same-objects hook.backward state.detaches",
     ),
     "mlx": Expected(
@@ -54,8 +54,8 @@ FRAMEWORKS = {
     ),
     "keras": Expected(
         "keras 3.16.0 on numpy",
-        "structure.follows-edits structure.freezes",
-        "structure.lists-members structure.loads structure.keeps-ties cast.ties-to-even",
+        "structure.follows-edits structure.freezes structure.lists-members",
+        "structure.loads structure.keeps-ties cast.ties-to-even",
         "structure.casts structure.rebuilds",
     ),
     "tinygrad": Expected(

@@ -63,6 +63,12 @@ def test_a_function_counts_only_if_the_release_has_what_it_requires(tmp_path):
         assert Target(str(file)).load().lacks(Cast("bool", "bool", (1,), way="list")) == lacking
 
 
+def test_a_dtype_that_the_device_lacks_is_unsupported(tmp_path):
+    (tmp_path / "mine.py").write_text(CONSTRUCTOR + "def has_dtype(name): return name == 'bool'")
+    backend = Target(str(tmp_path / "mine.py")).load()
+    assert [backend.lacks(Cast("bool", n, (1,))) for n in ("bool", "float16")] == [(), ("float16",)]
+
+
 @pytest.mark.slow
 def test_casts_are_checked_in_a_release_without_modules(quick):
     Path("mine.py").write_text(WITHOUT_MODULES)

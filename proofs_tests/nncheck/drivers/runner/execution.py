@@ -78,6 +78,7 @@ class Runner:
         tried = traits.get("DTYPES") or [n for n in widths if self._has_dtype(n, widths[n])]
         if "dtype" in functions and traits.get("DTYPES") and not traits.get("COMPLETE"):
             tried = [n for n in tried if n not in widths or self._works(Call("dtype", (n,)))]
+        tried = list(filter(functions.get("has_dtype"), tried))
         own = vars(driver.own) if driver.own else {}
         return {
             "description": description,
