@@ -178,7 +178,15 @@ def test_a_layer_that_keeps_a_weight_from_before_a_load_is_found(run):
     assert script.stderr.splitlines()[-1] == b"AssertionError"
 
 
-def test_layers_that_differ_before_any_step_are_the_drivers_error(run):
-    ran, _, findings = run(SOUND + LAYERS.replace("default_rng(seed)", "default_rng()"), "layer")
+@pytest.mark.parametrize(
+    "old, new, told",
+    [
+        ("default_rng(seed)", "default_rng()", "before the step on trial"),
+        ('"Scale(SEED)"', '"Scale(SEED"', "SyntaxError"),
+        ('"np.ones(2)"', '"ones(2)"', "name 'ones' is not defined"),
+    ],
+)
+def test_a_mistake_in_the_list_of_layers_is_the_drivers_error(run, old, new, told):
+    ran, _, findings = run(SOUND + LAYERS.replace(old, new), "layer")
     assert ran.status == 1 and {one["verdict"] for one in findings} == {"error"}
-    assert "before the step on trial" in findings[0]["title"]
+    assert told in findings[0]["title"]

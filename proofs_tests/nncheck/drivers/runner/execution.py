@@ -224,6 +224,8 @@ class Runner:
             return {"error": None, "lacks": absent}
         if isinstance(error, NameError | ImportError) and own_mistake(error, self.files, ()):
             raise DriverError(self._told(error))
+        if isinstance(error, SyntaxError) or (isinstance(error, NameError) and is_layer):
+            raise DriverError(f"{text}: {error}")
         return {
             "error": error_kind(error) if error else "AssertionError",
             "message": f"{text}: {error}"[:LONGEST_MESSAGE] if error else text,
