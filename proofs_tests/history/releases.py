@@ -115,5 +115,7 @@ def findings(release: str, folder: Path, reuses: bool) -> list[dict[str, Any]]:
             return []
     document = json.loads(report.read_text())
     checks = (*document["clauses"], *document["cases"])
+    if errors := [check["id"] for check in checks if check["verdict"] == "error"]:
+        print(f"{release}: the check could not judge {', '.join(errors)}")
     found = (one | {"clause": check["id"]} for check in checks for one in check.get("findings", ()))
     return [one for one in found if one["repro"]]

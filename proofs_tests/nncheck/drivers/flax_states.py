@@ -27,7 +27,8 @@ def pure(state: Any) -> Any:
 
 
 def named_parameters(module: Any) -> Any:
-    return flat(nnx.state(module, nnx.Param))
+    """Before 0.11, `nnx.state` gives copies. Since then, the two are one function."""
+    return flat(nnx.variables(module, nnx.Param))
 
 
 def parameters(module: Any) -> Any:

@@ -132,6 +132,16 @@ nn.Module.update = lambda self, tree, strict=True: update(
 
 
 @pytest.mark.external
+def test_keras_on_jax_keeps_64_bits_and_an_endless_loop_is_a_finding(quick, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    only = "--only tensor.keeps-bits --only structure.lists-members"
+    _, clauses = quick(f"keras --python {sys.executable} {only}")
+    assert clauses["tensor.keeps-bits"]["verdict"] == "pass"
+    details = [one["detail"] for one in clauses["structure.lists-members"]["findings"]]
+    assert any("is [4.0, 1.0, 1.0], not [4.0, 1.0]" in detail for detail in details), details
+
+
+@pytest.mark.external
 @pytest.mark.skipif(sys.platform != "linux", reason="it imports MLX's build for Linux")
 def test_one_driver_shows_the_faults_of_an_early_lucid(quick, python_of, monkeypatch, tmp_path):
     python = python_of("lucid")

@@ -200,7 +200,8 @@ def weight_computes(scene: Scene, given: Given) -> None:
         scene.expect(f"to_values({text})", right)
     scene.expect("(to_values(a @ b), to_values(a[1]), to_values(a[::-1]))", ([12], [1], [1, 4]))
     scene.expect("to_values(a == b)", [False, False])
-    scene.expect("[float(x) for x in a]", [4.0, 1.0])
+    # Without `__iter__`, an array that clamps its indices never ends.
+    scene.expect("[float(x) for x, _ in zip(a, range(3))]", [4.0, 1.0])
     scene.expect("len(a)", 2)
     scene.do(f"c = {given.way}(from_values(3, {dtype}))")
     scene.expect("(float(c), int(c))", (3.0, 3))
