@@ -54,7 +54,9 @@ def layers() -> dict[str, str]:
         linear: ROW,
         "nn.MLP(3, 3, 3, 1, nn.PReLU(), KEY)": ROW,
         "nn.Embedding(3, 3, KEY)": "jnp.array(1)",
-        **dict.fromkeys(("nn.LayerNorm(3)", "nn.RMSNorm(3)", "nn.PReLU()", "nn.Identity()"), ROW),
+        **dict.fromkeys(("nn.LayerNorm(3)", "nn.RMSNorm(3)"), ROW),
+        "nn.PReLU()": "ramp(4)",  # its weight acts only on the fourth, which is negative
+        "nn.Identity()": ROW,
         "nn.GroupNorm(1, 3)": ROW,
         "nn.Dropout()": ROW,
         "nn.Lambda(abs)": ROW,
