@@ -187,21 +187,29 @@ def test_a_sound_program_gives_no_finding(watch, name):
     assert report["models"]
 
 
+# Gloo's threads end only when nothing holds their group, and one that lives on can abort Python's
+# exit. So the model is freed first, and `torch.distributed.nn` is imported before there is a group:
+# DDP would import it later, and its default arguments would then keep the group.
 DDP = """
-import os, sys, time, torch
+import gc, os, sys, time, torch, torch.distributed.nn
 from torch import distributed, nn
 
-def main(rank):
-    method = "file://" + os.path.abspath("group")
-    distributed.init_process_group("gloo", method, rank=rank, world_size=2)
+def trained_state():
     model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)))
     optimizer = torch.optim.SGD(model.parameters())
     model(torch.randn(3, 4)).sum().backward()
     optimizer.step()
+    return model.state_dict()
+
+def main(rank):
+    method = "file://" + os.path.abspath("group")
+    distributed.init_process_group("gloo", method, rank=rank, world_size=2)
+    state = trained_state()
+    gc.collect()
     distributed.destroy_process_group()
     if rank == 1 and "faulty" in sys.argv:
         other = nn.Linear(4, 4)
-        other.load_state_dict(model.state_dict(), strict=False)
+        other.load_state_dict(state, strict=False)
         other(torch.ones(4))
     elif "faulty" in sys.argv:
         time.sleep(3)
@@ -223,7 +231,8 @@ def run_ddp(folder, *command):
 
 def test_two_spawned_processes_of_ddp_give_no_finding(tmp_path):
     ran = run_ddp(tmp_path, *NNSPEC, "watch", "ddp.py")
-    assert ran.returncode == 0 and ran.stderr.count("DistributedDataParallel, first") == 2, ran
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stderr.count("DistributedDataParallel, first") == 2, ran.stderr
 
 
 def test_under_torchrun_each_rank_reports_and_a_finding_stops_no_other(tmp_path):
