@@ -295,7 +295,8 @@ class DriverBackend(Backend):
             try:
                 if given := structure_in(op):
                     scene, is_layer = self.scene_of(op), bool(given.layer)
-                    return dict(self.runner.run_lines(scene.lines, scene.premise, is_layer))
+                    parts = scene.lines, scene.premise, scene.control
+                    return dict(self.runner.run_lines(*parts, is_layer))
                 return dict(self.runner.run_case(op.name, json.loads(op.arguments)))
             except DriverError as error:
                 raise Broken(f"{DRIVER_AT_FAULT}: {error}") from None

@@ -9,7 +9,7 @@ from nncheck.drivers.support import requires
 
 HOLDS = {"list", "tuple", "namedtuple", "dict", "ordered-dict", "int-keys", "bfloat16", "mixed"}
 HOLDS |= {"edits", "ties", "cycles", "lists-once", "any-root", "operators", "static-values"}
-HOLDS |= {"bare"} if hasattr(nnx, "Pytree") else set()
+HOLDS |= {"float64", "bare"} if hasattr(nnx, "Pytree") else {"float64"}
 LAYERS = "layers"
 
 

@@ -110,7 +110,8 @@ def restore_parameters(module: Any, source: Any) -> None:
 
 def cast_floats(module: Any, dtype: str) -> None:
     def cast(a: Any) -> Any:
-        return jax.device_put(np.asarray(a, dtype)) if a.dtype != "int32" else a
+        is_float = jax.dtypes.issubdtype(a.dtype, np.floating)
+        return jax.device_put(np.asarray(a, dtype)) if is_float else a
 
     nnx.update(module, jax.tree.map(cast, nnx.state(module)))
 

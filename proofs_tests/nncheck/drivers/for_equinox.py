@@ -11,12 +11,12 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jax import tree_util
+from jax import experimental, tree_util
 
 from nncheck.drivers.layers.of_equinox import *  # noqa: F403
 
 HOLDS = {"list", "tuple", "namedtuple", "dict", "ordered-dict", "int-keys", "bfloat16"}
-HOLDS |= {"lists-each", "any-root", "static-values"}
+HOLDS |= {"lists-each", "any-root", "static-values", "float64"}
 LAYERS = "layers"
 DTYPES = {"float32"}
 
@@ -157,8 +157,11 @@ def restore_by_updates(module: Any, source: Any) -> Any:
 
 
 def cast_floats(module: Any, dtype: str) -> Any:
+    """JAX's float64 is on for this call alone, since layers would otherwise start in it."""
     floats, rest = eqx.partition(module, eqx.is_inexact_array)
-    return eqx.combine(tree_util.tree_map(lambda a: a.astype(dtype), floats), rest)
+    home: Any = jax if hasattr(jax, "enable_x64") else experimental
+    with home.enable_x64(True):
+        return eqx.combine(tree_util.tree_map(lambda a: a.astype(dtype), floats), rest)
 
 
 def member(x: Any, key: Any) -> Any:

@@ -69,6 +69,12 @@ def test_a_dtype_that_the_device_lacks_is_unsupported(tmp_path):
     assert [backend.lacks(Cast("bool", n, (1,))) for n in ("bool", "float16")] == [(), ("float16",)]
 
 
+def test_a_has_dtype_that_raises_is_told_with_its_line(nnspec):
+    Path("mine.py").write_text("def has_dtype(name): return {}[name]\n" + CONSTRUCTOR)
+    ran = nnspec("check mine.py")
+    assert ran.status == 2 and "KeyError" in ran.err and "mine.py, line 1" in ran.err, ran.err
+
+
 @pytest.mark.slow
 def test_casts_are_checked_in_a_release_without_modules(quick):
     Path("mine.py").write_text(WITHOUT_MODULES)

@@ -94,6 +94,18 @@ def cached(self, x):
     return x * vars(self).setdefault("kept", self.weight.array)
 Scale.__call__ = cached
 """
+STATELESS = """
+class Negate(Model):
+    def __call__(self, x): return -x
+
+def layers(): return {"Scale(SEED)": "np.ones(2)", "Negate(label=0)": "np.ones(2)"}
+def train_step(layer, inputs) -> None:
+    for weight in parameters(layer): weight.array = weight.array + 1
+"""
+WIDENING = """
+HOLDS |= {"float64"}
+def cast_floats(module, dtype) -> None:
+    for weight in parameters(module): weight.array = """
 # The clause, what the finding's title says, and the fault.
 FAULTS = [
     ("lists-members", "out of order", "def parameters(x, f=parameters): return f(x)[::-1]"),
@@ -176,6 +188,39 @@ def test_a_layer_that_keeps_a_weight_from_before_a_load_is_found(run):
     assert ran.status == 1 and "restore() after a call" in finding["title"]
     script = subprocess.run([sys.executable, "-c", finding["repro"]], capture_output=True)
     assert script.stderr.splitlines()[-1] == b"AssertionError"
+
+
+@pytest.mark.parametrize(
+    "blind",
+    [
+        "def results_of(layer, inputs, training): return []",
+        "def layers(): return {'Scale(SEED)': 'np.ones(2)', 'Scale(SEED + 2)': 'np.zeros(2)'}",
+        "def layers(): return {'Scale(0)': 'np.ones(2)'}\ndef train_step(layer, x) -> None: pass",
+    ],
+)
+def test_a_layer_on_which_any_load_would_pass_is_unsupported(run, blind):
+    _, clauses, _ = run(SOUND + LAYERS + blind, "layer")
+    clause = clauses["layer.computes-from-state"]
+    assert clause["verdict"] == "unsupported" and "tell a trained Scale(" in clause["reason"]
+
+
+def test_a_layer_without_parameters_need_not_change_in_training(run):
+    _, clauses, _ = run(SOUND + LAYERS + STATELESS, "layer")
+    assert clauses["layer.computes-from-state"]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    "cast, status",
+    [
+        ("weight.array.astype(dtype)", 0),
+        ("weight.array.astype('float16' if dtype == 'float64' else dtype)", 1),
+        ("weight.array.astype('float32')", 1),
+    ],
+)
+def test_a_layer_is_cast_to_a_wider_dtype_and_back(run, cast, status):
+    ran, _, findings = run(SOUND + LAYERS + WIDENING + cast, "layer")
+    assert ran.status == status, ran.out
+    assert ["cast_floats()" in one["title"] for one in findings] == [True] * status
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,16 @@
 
 import importlib
 import re
-import subprocess
 import sys
 
 import pytest
 
+from nncheck.backends.driver import DriverBackend
+from nncheck.drivers.cases.structures.choosing import RESTORES, Given
+from nncheck.drivers.cases.structures.nodes import Node
 from nncheck.drivers.runner.loading import Driver
 from nncheck.models.layers import examine_layer
+from nncheck.programs.checks import on_structure
 
 # Bases with no behaviour of their own, which every listed subclass runs.
 ABSTRACT = {"torch": {"Container", "RNNBase", "RNNCellBase"}}
@@ -49,37 +52,15 @@ def test_every_layer_of_a_framework_with_other_names_is_listed(name):
     assert [c for c in classes - listed if not re.fullmatch(UNLISTED[name], c.__name__)] == []
 
 
-# It prints each layer that has parameters, and would pass a load that does nothing.
-UNCHANGED = """
-import sys
-from nncheck.drivers.runner.loading import Driver
-
-functions = Driver(f"nncheck.drivers.for_{sys.argv[1]}").functions
-names = functions["layers"].__globals__ | functions
-functions.get("start", id)(None)
-
-def after(step, layer):
-    new = functions[step](layer, inputs) if step in functions else None
-    return layer if new is None else new
-
-def made(seed):
-    functions.get("seed", id)(seed)
-    return after("build", eval(source.replace("SEED", str(seed)), names))
-
-for source, arguments in functions["layers"]().items():
-    inputs = eval(f"[{arguments}]", names)
-    trained, fresh = after("train_step", made(0)), made(1)
-    first, second = (functions["results_of"](one, inputs, False) for one in (trained, fresh))
-    if functions["parameters"](trained) and first == second:
-        print(source)
-"""
-
-
 @pytest.mark.external
 @pytest.mark.parametrize("name", [*UNLISTED, "keras"])
 def test_a_trained_layer_gives_other_results_than_a_fresh_one(name):
-    ran = subprocess.run([sys.executable, "-c", UNCHANGED, name], capture_output=True, text=True)
-    assert (ran.returncode, ran.stdout) == (0, ""), ran.stderr
+    """A report does not say so where another layer has a finding."""
+    backend = DriverBackend(name, python=sys.executable)
+    way = backend.scene().ways(*RESTORES)[0]
+    loads = [Given(way, Node("module", 1), layer=layer) for layer in backend.about["layers"]]
+    reports = [backend.perform(on_structure("layer_keeps_its_state", one), ()) for one in loads]
+    assert reports and [one for one in reports if one != {"error": None}] == []
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,7 @@ from nncheck.drivers.cases.registry import NotApplicable, case
     seed=[0],
 )
 def own_layer(driver: Any, layer: str, seed: int) -> None:
-    """Each layer that the driver's `layers()` lists computes from its state: after a load or a
-    copy it gives the results of a twin that took neither. `check-model`'s programs also try a wider
-    dtype and back."""
+    """Each layer that the driver's `layers()` lists computes from its state: after a load, a
+    copy, or a wider dtype and back, it gives the results of a twin that took none of them."""
     # The harness draws and judges the programs of `check-model`, and must be in this process.
     raise NotApplicable("the driver's layers in nnspec's own Python")

@@ -22,7 +22,7 @@ import numpy as np
 from nncheck.drivers.cases import CASES
 from nncheck.drivers.cases.registry import NotApplicable
 from nncheck.drivers.cases.structures.running import failures
-from nncheck.drivers.cases.structures.scenes import Line
+from nncheck.drivers.cases.structures.scenes import Control, Line
 from nncheck.drivers.runner.calls import Call, Named, Partial, Words
 from nncheck.drivers.runner.exceptions import own_mistake, place_of
 from nncheck.drivers.runner.loading import Driver
@@ -62,6 +62,7 @@ class Runner:
         self.device = device
         self.observer = Observer(self.functions)
         self.shown: list[str] = []  # the handles that are no hooks
+        self.passed_controls = {Control()}  # the cases on one layer share theirs
 
     def about(self, widths: Mapping[str, int]) -> dict[str, Any]:
         """What the driver can do. `widths` has the bytes in one word of each dtype to try."""
@@ -78,7 +79,10 @@ class Runner:
         tried = traits.get("DTYPES") or [n for n in widths if self._has_dtype(n, widths[n])]
         if "dtype" in functions and traits.get("DTYPES") and not traits.get("COMPLETE"):
             tried = [n for n in tried if n not in widths or self._works(Call("dtype", (n,)))]
-        tried = list(filter(functions.get("has_dtype"), tried))
+        try:
+            tried = list(filter(functions.get("has_dtype"), tried))
+        except Exception as error:
+            raise DriverError(self._told(error)) from None
         own = vars(driver.own) if driver.own else {}
         return {
             "description": description,
@@ -205,13 +209,18 @@ class Runner:
                 }
         return {"error": None}
 
-    def run_lines(self, lines: Sequence[Line], premise: Sequence[Line], is_layer: bool) -> Report:
+    def run_lines(
+        self, lines: Sequence[Line], premise: Sequence[Line], control: Control, is_layer: bool
+    ) -> Report:
         """Of a case on a structure. The `result` tells of every line that went wrong."""
         # The source of a layer may use what its file imports.
         names = (self.functions["layers"].__globals__ if is_layer else {}) | self.functions
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if not (found := failures(lines, names)):
+                if control not in self.passed_controls and failures(control.lines, names):
+                    return {"error": None, "lacks": control.lacking}
+                self.passed_controls.add(control)
                 return {"error": None}
             for unmet in failures(premise, names):
                 if not unmet.error:

@@ -33,7 +33,7 @@ DECLARED = (*PLAIN_CONTAINERS, "int-keys", "mixed", "bfloat16", "bare")
 HOLDS = (  # all that the trait may list
     *DECLARED,
     *("fields-by-position", "dict-order", "edits", "ties", "cycles", "private-names"),
-    *("lists-once", "lists-each", "any-root", "operators", "static-values"),
+    *("lists-once", "lists-each", "any-root", "operators", "static-values", "float64"),
 )
 
 
@@ -42,6 +42,13 @@ class Line(NamedTuple):
 
     text: str
     expected: str | None = None
+
+
+class Control(NamedTuple):
+    """Lines that are run if a case passes. Unless they pass too, it could not have failed."""
+
+    lines: tuple[Line, ...] = ()
+    lacking: str = ""  # what the driver lacks then
 
 
 def family_of(way: str) -> str:
@@ -72,6 +79,7 @@ class Scene:
         self.layers: str | None = traits.get("LAYERS")  # where a Sequential has its members
         self.lines: list[Line] = []
         self.premise: list[Line] = []  # run if the case fails: unless these pass, it shows nothing
+        self.control = Control()
         self.acted_on: set[object] = set()  # how the members lie that the case has picked
 
     def ways(self, *families: str) -> list[str]:
@@ -101,6 +109,10 @@ class Scene:
 
     def assumes(self, text: str) -> None:
         self.premise = [*self.lines, Line(text, "True")]
+
+    def end_control(self, lacking: str) -> None:
+        """The lines so far are the control, and the case's own begin here."""
+        self.control, self.lines = Control(tuple(self.lines), lacking), []
 
     def change(self, way: str, name: str, *arguments: str) -> None:
         """A function with a result gives the new module, and one without changes it."""
